@@ -1,0 +1,1 @@
+//! A memory allocator for GPU graphs.
