@@ -1,0 +1,122 @@
+//! Placing physical memory under a finished graph.
+//!
+//! 1. `timeline` puts the nodes in one order, and `lives` reads each buffer's life from it.
+//! 2. `segments` cuts the addresses into runs of pages that are busy at the same times.
+//! 3. `greedy` finds memory for each segment.
+//! 4. `pieces` turns the result into as few mappings as it can.
+
+mod greedy;
+mod lives;
+mod pieces;
+mod segments;
+mod timeline;
+
+use super::{Buffer, Error, Plan, Policy};
+use timeline::Timeline;
+
+/// One piece of physical memory, mapped whole at every one of its addresses.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Piece {
+    /// Its size in bytes: whole pages.
+    pub size: u64,
+    /// Where it is mapped, ascending.
+    pub addresses: Vec<u64>,
+    /// Whether it must be a single chunk. Otherwise it may be tiled from several.
+    pub whole: bool,
+}
+
+/// The physical memory that a plan needs, and where to map it.
+///
+/// Mappings never overlap. Each lies wholly inside or wholly outside the pages of each escaping
+/// buffer, except a mapping that has to cross that line to keep a buffer whole.
+///
+/// Two layouts are equal if they have the same pieces, and escapes of the same addresses and sizes.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    page_size: u64,
+    policy: Policy,
+    pieces: Vec<Piece>,
+    escapes: Vec<Buffer>,
+    peak_live_bytes: u64,
+}
+
+impl Layout {
+    /// The granularity of its pieces and addresses, in bytes.
+    pub fn page_size(&self) -> u64 {
+        self.page_size
+    }
+
+    /// The policy of its plan.
+    pub fn policy(&self) -> Policy {
+        self.policy
+    }
+
+    /// The pieces, in order of their first address.
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    /// The buffers that have no free node, in order of address.
+    pub fn escapes(&self) -> &[Buffer] {
+        &self.escapes
+    }
+
+    /// The total size of the pieces.
+    pub fn footprint_bytes(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.size).sum()
+    }
+
+    /// How many times pieces are mapped, in all.
+    pub fn mappings(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.addresses.len()).sum()
+    }
+
+    /// The most bytes, as asked, that are live together when the nodes run one at a time in
+    /// [`Plan::topological_order`].
+    ///
+    /// On a chain that is the peak. A branching graph can run in other orders, which may keep more
+    /// alive and which the footprint must cover, so there it is a lower bound.
+    pub fn peak_live_bytes(&self) -> u64 {
+        self.peak_live_bytes
+    }
+}
+
+impl PartialEq for Layout {
+    fn eq(&self, other: &Self) -> bool {
+        let extent = |buffer: &Buffer| (buffer.address, buffer.size);
+        self.pieces == other.pieces
+            && self
+                .escapes
+                .iter()
+                .map(extent)
+                .eq(other.escapes.iter().map(extent))
+    }
+}
+
+impl Eq for Layout {}
+
+impl Plan {
+    /// Places physical memory under the buffers. The result depends only on the graph, the
+    /// reservations, and the buffers' addresses, sizes and whole marks.
+    ///
+    /// It fails if a free is not ordered after its alloc, or if buffers with addresses in common
+    /// are not ordered. Only removals and [`add_alloc_at`](Self::add_alloc_at) can bring that about.
+    pub fn layout(&self) -> Result<Layout, Error> {
+        let timeline = Timeline::new(&self.dag);
+        let (lives, peak_live_bytes) = lives::read(self, &timeline)?;
+        let segments = segments::cut(self, &timeline, &lives)?;
+        let blocks = greedy::place(&timeline, &segments)?;
+        let escaping = self
+            .live_records()
+            .filter(|(_, record)| record.free.is_none());
+        let mut escapes: Vec<Buffer> = escaping.map(|(_, record)| record.buffer).collect();
+        escapes.sort_unstable_by_key(|buffer| buffer.address);
+        Ok(Layout {
+            page_size: self.page_size(),
+            policy: self.policy(),
+            pieces: pieces::assemble(self.page_size(), &segments, blocks),
+            escapes,
+            peak_live_bytes,
+        })
+    }
+}
