@@ -1,0 +1,78 @@
+//! The interface that the graph layer needs: streams, plain allocations, kernels and native graphs.
+
+use super::{BackendKind, Command, ModuleSource, RawStream, Step, VirtualMemory};
+use crate::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RawModule(pub(crate) u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RawFunction(pub(crate) u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RawExec(pub(crate) u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MemoryKind {
+    Device,
+    /// Page-locked, and visible to the device at the same address.
+    Host,
+    Managed,
+}
+
+/// Running work on one device.
+///
+/// Every `unsafe` method requires live handles of this back end. One that takes a command, or
+/// launches an exec, also requires that all the command refers to (memory, function, host task)
+/// stays valid until the work has finished. One that destroys or frees requires that no unfinished
+/// work uses the object; a stream is the exception, and finishes its work first.
+pub(crate) trait Execution: VirtualMemory {
+    fn kind(&self) -> BackendKind;
+    fn device_name(&self) -> String;
+    fn ordinal(&self) -> u32;
+    fn device_count(&self) -> u32;
+    /// The bytes of all chunks that exist.
+    fn physical_bytes(&self) -> Result<u64>;
+    /// Whether `device` may use the mapping at `address`.
+    fn has_access(&self, address: u64, device: u32) -> bool;
+
+    /// Whether the memory of this command must lie in a single mapping.
+    fn needs_whole(&self, _command: &Command) -> bool {
+        false
+    }
+
+    /// Whether a buffer that outlives its launch must lie in a single mapping.
+    fn needs_whole_escapes(&self) -> bool {
+        false
+    }
+
+    fn create_stream(&self) -> Result<RawStream>;
+    unsafe fn destroy_stream(&self, stream: RawStream) -> Result<()>;
+    /// Blocks until the stream is empty, and reports work on it that failed.
+    unsafe fn synchronize_stream(&self, stream: RawStream) -> Result<()>;
+    unsafe fn enqueue(&self, stream: RawStream, command: &Command) -> Result<()>;
+
+    /// Allocates memory aligned to at least 256 bytes.
+    fn allocate(&self, kind: MemoryKind, size: u64) -> Result<u64>;
+    /// Frees memory from `allocate` or `allocate_async`.
+    unsafe fn free(&self, kind: MemoryKind, address: u64) -> Result<()>;
+    unsafe fn allocate_async(&self, stream: RawStream, size: u64) -> Result<u64>;
+    unsafe fn free_async(&self, stream: RawStream, address: u64) -> Result<()>;
+
+    /// Runs `access`, which touches host-visible memory, while no fill or transfer runs on this processor.
+    fn exclude_transfers(&self, access: &mut dyn FnMut()) {
+        access();
+    }
+
+    fn load_module(&self, source: &ModuleSource) -> Result<RawModule>;
+    unsafe fn unload_module(&self, module: RawModule) -> Result<()>;
+    unsafe fn function(&self, module: RawModule, name: &str) -> Result<RawFunction>;
+
+    /// Makes a native graph. The memory of its fills and transfers must be mapped during this call.
+    unsafe fn instantiate(&self, steps: &[Step<'_>]) -> Result<RawExec>;
+    /// Gives a step another command of the same kind, for later launches. A driver may refuse.
+    unsafe fn patch(&self, exec: RawExec, step: usize, command: &Command) -> Result<()>;
+    unsafe fn upload(&self, exec: RawExec, stream: RawStream) -> Result<()>;
+    unsafe fn launch(&self, exec: RawExec, stream: RawStream) -> Result<()>;
+    unsafe fn destroy_exec(&self, exec: RawExec) -> Result<()>;
+}

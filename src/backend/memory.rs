@@ -1,0 +1,129 @@
+//! The interface that the pool needs: virtual memory, and events to tell when it is idle.
+
+use std::ops::Range;
+
+use crate::Result;
+
+/// A back end's handle to physical memory, such as a `hipMemGenericAllocationHandle_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct RawChunk(pub u64);
+
+/// A back end's handle to a stream, such as a `hipStream_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct RawStream(pub u64);
+
+/// A back end's handle to an event, such as a `hipEvent_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct RawEvent(pub u64);
+
+/// A request to make mapped pages readable and writable.
+#[derive(Clone, Debug)]
+pub struct Access<'a> {
+    /// The base of the reservation that holds the pages.
+    pub reservation: u64,
+    /// One or more adjacent mappings, each covered whole.
+    pub pages: Range<u64>,
+    /// The devices that get access beside the back end's own.
+    pub peers: &'a [u32],
+}
+
+/// One device's virtual memory and events.
+///
+/// Sizes and addresses are whole pages. Any thread may make any call. A call that fails has no effect.
+/// Every `unsafe` method requires handles that this value made and that are not yet released.
+///
+/// # Safety
+///
+/// An implementation must behave as each method says: the pool hands out memory on its word.
+pub unsafe trait VirtualMemory: Send + Sync + 'static {
+    /// The unit of mapping, a power of two.
+    fn page_size(&self) -> u64;
+
+    /// How many more bytes the device could provide now, by the driver's own count.
+    fn free_bytes(&self) -> Result<u64>;
+
+    /// Reserves `size` bytes of addresses that nothing else uses, and returns their page-aligned base.
+    fn reserve(&self, size: u64) -> Result<u64>;
+
+    /// Gives a reservation back.
+    ///
+    /// # Safety
+    ///
+    /// The range is one whole reservation, with no mappings left.
+    unsafe fn unreserve(&self, base: u64, size: u64) -> Result<()>;
+
+    /// Creates physical memory. When there is too little, the error's HIP code is out-of-memory.
+    fn create(&self, size: u64) -> Result<RawChunk>;
+
+    /// Returns physical memory to the device.
+    ///
+    /// # Safety
+    ///
+    /// The chunk has `size` bytes and no mappings left.
+    unsafe fn release(&self, chunk: RawChunk, size: u64) -> Result<()>;
+
+    /// Maps a whole chunk at `address`, with no access yet. A chunk may be mapped many times.
+    ///
+    /// # Safety
+    ///
+    /// The chunk has `size` bytes, and the range is an unmapped part of one reservation.
+    unsafe fn map(&self, address: u64, size: u64, chunk: RawChunk) -> Result<()>;
+
+    /// Makes mapped pages readable and writable.
+    ///
+    /// # Safety
+    ///
+    /// The request is as [`Access`] describes it.
+    unsafe fn set_access(&self, access: &Access<'_>) -> Result<()>;
+
+    /// Removes one mapping. It need not wait for running work.
+    ///
+    /// # Safety
+    ///
+    /// The range is exactly one mapping, and no unfinished work uses it.
+    unsafe fn unmap(&self, address: u64, size: u64) -> Result<()>;
+
+    /// Creates an event, which reads as passed until it is recorded.
+    fn create_event(&self) -> Result<RawEvent>;
+
+    /// Destroys an event. Streams that wait for it keep waiting.
+    ///
+    /// # Safety
+    ///
+    /// Nothing uses the handle afterwards.
+    unsafe fn destroy_event(&self, event: RawEvent) -> Result<()>;
+
+    /// Makes the event stand for all work now on `stream`.
+    ///
+    /// # Safety
+    ///
+    /// The stream is a live stream of this device.
+    unsafe fn record_event(&self, event: RawEvent, stream: RawStream) -> Result<()>;
+
+    /// Whether the work that the event stands for has finished. It does not block.
+    ///
+    /// # Safety
+    ///
+    /// The handle is live.
+    unsafe fn query_event(&self, event: RawEvent) -> Result<bool>;
+
+    /// Blocks until the work that the event stands for has finished.
+    ///
+    /// # Safety
+    ///
+    /// The handle is live.
+    unsafe fn synchronize_event(&self, event: RawEvent) -> Result<()>;
+
+    /// Makes later work on `stream` wait for what the event stands for now. It does not block.
+    ///
+    /// # Safety
+    ///
+    /// The stream is a live stream of this device.
+    unsafe fn wait_event(&self, stream: RawStream, event: RawEvent) -> Result<()>;
+
+    /// Blocks until all work on every stream has finished.
+    fn synchronize(&self) -> Result<()>;
+}

@@ -1,0 +1,23 @@
+//! What the library asks of a device, and the devices that provide it.
+//!
+//! There are two narrow interfaces. [`VirtualMemory`] is all that the pool needs, and a runtime
+//! may implement it over its own driver. Execution (streams, kernels, native graphs) serves the
+//! graph layer. A [`Backend`] provides both. Back ends hold no policy and validate nothing.
+
+mod command;
+mod execution;
+#[cfg(feature = "cuda")]
+mod gpu;
+mod host;
+mod intercept;
+mod memory;
+mod select;
+mod source;
+
+pub(crate) use command::{Arguments, Command, Fill, HostTask, Launch, Step, Strided, Transfer};
+pub(crate) use execution::{Execution, MemoryKind, RawExec, RawFunction, RawModule};
+pub use host::{HostOptions, Schedule};
+pub use intercept::Call;
+pub use memory::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
+pub use select::{Backend, BackendKind};
+pub use source::{HostLaunch, ModuleSource};

@@ -1,0 +1,135 @@
+//! Choosing and opening a back end.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::host::Host;
+use super::intercept::Intercepted;
+use super::{Call, Execution, HostOptions, VirtualMemory};
+use crate::{Error, Result};
+
+/// Which back end to open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// A GPU if there is one, else the host.
+    #[default]
+    Auto,
+    /// This process's own memory and threads.
+    Host,
+    /// An NVIDIA GPU.
+    Cuda,
+    /// An AMD GPU.
+    Hip,
+}
+
+impl BackendKind {
+    /// The name that [`FromStr`] reads.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Host => "host",
+            Self::Cuda => "cuda",
+            Self::Hip => "hip",
+        }
+    }
+}
+
+impl fmt::Display for BackendKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for BackendKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        [Self::Auto, Self::Host, Self::Cuda, Self::Hip]
+            .into_iter()
+            .find(|kind| kind.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| Error::UnknownBackend { name: name.to_owned() })
+    }
+}
+
+/// One open device of a back end. Clones refer to the same one.
+#[derive(Clone)]
+pub struct Backend(pub(crate) Arc<dyn Execution>);
+
+impl Backend {
+    /// Opens the device numbered `ordinal`.
+    pub fn open(kind: BackendKind, ordinal: u32) -> Result<Self> {
+        match kind {
+            BackendKind::Auto => {
+                for kind in [BackendKind::Hip, BackendKind::Cuda] {
+                    match Self::open(kind, ordinal) {
+                        Err(Error::Unavailable { .. }) => {}
+                        opened => return opened,
+                    }
+                }
+                Self::open(BackendKind::Host, ordinal)
+            }
+            BackendKind::Host => Self::host(HostOptions::new().device(ordinal, 1)),
+            #[cfg(feature = "cuda")]
+            BackendKind::Cuda => Ok(Self(Arc::new(super::gpu::open_cuda(ordinal)?))),
+            _ => Err(Error::Unavailable {
+                backend: kind.name(),
+                reason: format!("graphmem was built without the `{kind}` feature"),
+            }),
+        }
+    }
+
+    /// Opens a host device with options.
+    pub fn host(options: HostOptions) -> Result<Self> {
+        Ok(Self(Arc::new(Host::new(options)?)))
+    }
+
+    /// The same device, with `hook` run before each call into it. If the hook returns an error,
+    /// the call is not made and fails with that error. This counts calls, or injects faults.
+    #[must_use]
+    pub fn intercept(&self, hook: impl Fn(Call) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Intercepted { inner: self.0.clone(), hook: Box::new(hook) }))
+    }
+
+    /// The part that a [`Pool`](crate::pool::Pool) needs.
+    pub fn memory(&self) -> Arc<dyn VirtualMemory> {
+        self.0.clone()
+    }
+
+    /// Which back end this is; never `Auto`.
+    pub fn kind(&self) -> BackendKind {
+        self.0.kind()
+    }
+
+    /// The device's number within its back end.
+    pub fn ordinal(&self) -> u32 {
+        self.0.ordinal()
+    }
+
+    /// The device's name, for people.
+    pub fn device_name(&self) -> String {
+        self.0.device_name()
+    }
+
+    /// The bytes of chunks that the back end really holds, counted apart from any pool's counters.
+    pub fn physical_bytes(&self) -> Result<u64> {
+        self.0.physical_bytes()
+    }
+
+    /// The driver's own figure for the device's free memory.
+    pub fn free_bytes(&self) -> Result<u64> {
+        self.0.free_bytes()
+    }
+
+    /// Whether the device numbered `ordinal` may use the graph memory at `address` now.
+    pub fn has_access(&self, address: u64, ordinal: u32) -> bool {
+        self.0.has_access(address, ordinal)
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Backend({} {})", self.kind(), self.ordinal())
+    }
+}

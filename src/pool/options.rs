@@ -1,0 +1,123 @@
+//! Settings going into the pool, and counters coming out.
+
+use std::ops::Range;
+use std::time::Duration;
+
+/// The settings of a [`Pool`](super::Pool).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PoolOptions {
+    pub(super) budget: u64,
+    pub(super) release_threshold: u64,
+    pub(super) patience: Duration,
+}
+
+impl Default for PoolOptions {
+    fn default() -> Self {
+        Self { budget: u64::MAX, release_threshold: u64::MAX, patience: Duration::from_secs(1) }
+    }
+}
+
+impl PoolOptions {
+    /// No budget, idle memory kept until a trim, and a second of patience.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the most bytes that the pool may hold from the driver.
+    #[must_use]
+    pub fn budget(self, budget: u64) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Sets the most idle bytes that the pool keeps once it sees that they are idle.
+    #[must_use]
+    pub fn release_threshold(self, release_threshold: u64) -> Self {
+        Self { release_threshold, ..self }
+    }
+
+    /// Sets how long a graph's first launch may block for earlier work on its own stream, when that
+    /// lets it cut up that work's chunks and not grow the pool. With zero it grows at once.
+    #[must_use]
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+}
+
+/// The settings of a [`Backing`](super::Backing).
+#[derive(Clone, Debug, Default)]
+pub struct BackingOptions {
+    pub(super) pinned: bool,
+    pub(super) peers: Vec<(Range<u64>, u32)>,
+}
+
+impl BackingOptions {
+    /// Not pinned, and for this device alone.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps the chunks of the first launch or upload for good: no other graph, and no trim, gets them.
+    #[must_use]
+    pub fn pinned(self, pinned: bool) -> Self {
+        Self { pinned, ..self }
+    }
+
+    /// Gives the device numbered `peer` access to these addresses, whenever they are mapped.
+    #[must_use]
+    pub fn peer_access(mut self, addresses: Range<u64>, peer: u32) -> Self {
+        self.peers.push((addresses, peer));
+        self
+    }
+}
+
+/// What one launch does with buffers that outlive a launch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LaunchOptions<'a> {
+    pub(super) auto_free: bool,
+    pub(super) uses: &'a [Range<u64>],
+    pub(super) frees: &'a [u64],
+}
+
+impl<'a> LaunchOptions<'a> {
+    /// A launch that touches only its own buffers, and fails if one of them is still live.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Frees the backing's own live buffers first, as `AutoFreeOnLaunch` does.
+    #[must_use]
+    pub fn auto_free(self, auto_free: bool) -> Self {
+        Self { auto_free, ..self }
+    }
+
+    /// Names bytes of other graphs' live buffers that the work touches. It is ordered after the
+    /// launches that made them, and their memory is not reused until it ends.
+    #[must_use]
+    pub fn uses(self, uses: &'a [Range<u64>]) -> Self {
+        Self { uses, ..self }
+    }
+
+    /// Names other graphs' live buffers that the work frees, by address.
+    #[must_use]
+    pub fn frees(self, frees: &'a [u64]) -> Self {
+        Self { frees, ..self }
+    }
+}
+
+/// A pool's memory, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Chunks under at least one graph or live buffer: `hipGraphMemAttrUsedMemCurrent`.
+    pub mapped: u64,
+    /// Chunks held by unfinished launches, live buffers and pinned graphs.
+    pub in_use: u64,
+    /// The most that `in_use` has been: `hipGraphMemAttrUsedMemHigh`.
+    pub peak_in_use: u64,
+    /// All chunks held from the driver: `hipGraphMemAttrReservedMemCurrent`.
+    pub reserved: u64,
+    /// The most that `reserved` has been: `hipGraphMemAttrReservedMemHigh`.
+    pub peak_reserved: u64,
+    /// Virtual addresses held from the driver.
+    pub address_space: u64,
+}

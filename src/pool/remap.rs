@@ -1,0 +1,149 @@
+//! Making the driver's mappings match a claimed tenant's tiles.
+//!
+//! Each step records what succeeded before it reports what failed, so a retry carries on from there.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::chunk::ChunkKey;
+use super::state::{Shared, State};
+use super::tenant::{Mapping, TenantKey};
+use crate::Result;
+use crate::backend::{Access, RawChunk};
+
+/// Adjacent mappings that need the same access.
+struct Run {
+    reservation: u64,
+    pages: Range<u64>,
+    peers: SmallVec<[u32; 2]>,
+}
+
+/// Runs `step` on each item until one fails, and returns the outputs so far with that outcome.
+fn until_failure<T, U>(items: &[T], step: impl Fn(&T) -> Result<U>) -> (Vec<U>, Result<()>) {
+    let mut outputs = Vec::with_capacity(items.len());
+    let outcome = items.iter().try_for_each(|item| step(item).map(|output| outputs.push(output)));
+    (outputs, outcome)
+}
+
+impl Shared {
+    pub(super) fn remap(&self, key: TenantKey, unborn: &[ChunkKey]) -> Result<()> {
+        // Old mappings must be gone from its addresses, and doomed chunks gone before the budget
+        // that they freed is spent again.
+        let cleared = self.sweep(|state| {
+            let mut regions =
+                state.tenants[key].reservations.iter().map(|base| &state.regions[base]);
+            regions.all(|region| region.stale == 0)
+                && (unborn.is_empty() || state.garbage.doomed == 0)
+        });
+        if let Err(error) = cleared.and_then(|()| self.create(key, unborn)) {
+            let mut state = self.state.lock();
+            unborn.iter().for_each(|&chunk| _ = state.doom(chunk));
+            drop(state);
+            // The first error is the one to report, and garbage that stays is swept later.
+            let _ = self.sweep(|_| true);
+            return Err(error);
+        }
+        self.map(key)?;
+        self.grant(key)
+    }
+
+    fn create(&self, key: TenantKey, unborn: &[ChunkKey]) -> Result<()> {
+        if unborn.is_empty() {
+            return Ok(());
+        }
+        let sizes: Vec<u64> = {
+            let state = self.state.lock();
+            unborn.iter().map(|&chunk| state.chunks.all[chunk].size).collect()
+        };
+        let (created, outcome) = until_failure(&sizes, |&size| self.memory.create(size));
+        let mut state = self.state.lock();
+        for ((&chunk, raw), size) in unborn.iter().zip(created).zip(sizes) {
+            state.chunks.all[chunk].raw = Some(raw);
+            state.reserved += size;
+        }
+        outcome?;
+        state.peak_reserved = state.peak_reserved.max(state.reserved);
+        for &chunk in unborn {
+            // The rest of a split chunk was held only to be created.
+            if !state.is_user(key, chunk) {
+                state.chunks.update(chunk, |chunk| chunk.holder = None);
+            }
+        }
+        Ok(())
+    }
+
+    fn map(&self, key: TenantKey) -> Result<()> {
+        let missing = self.state.lock().missing_mappings(key);
+        let (mapped, outcome) = until_failure(&missing, |&(address, mapping, raw)| {
+            // SAFETY: the claim keeps the chunk alive and relatives away, and the range was swept.
+            unsafe { self.memory.map(address, mapping.size, raw) }.map(|()| (address, mapping))
+        });
+        let mut state = self.state.lock();
+        for (address, mapping) in mapped {
+            state.chunks.all[mapping.chunk].mappings += 1;
+            state.tenants[key].mappings.insert(address, mapping);
+        }
+        outcome
+    }
+
+    fn grant(&self, key: TenantKey) -> Result<()> {
+        let runs = self.state.lock().ungranted_runs(key);
+        let (granted, outcome) = until_failure(&runs, |run| {
+            let access = Access {
+                reservation: run.reservation,
+                pages: run.pages.clone(),
+                peers: &run.peers,
+            };
+            // SAFETY: a run is whole, adjacent mappings of one reservation, which the claim protects.
+            unsafe { self.memory.set_access(&access) }.map(|()| access.pages)
+        });
+        let mut state = self.state.lock();
+        let tenant = &mut state.tenants[key];
+        for pages in granted {
+            tenant.mappings.range_mut(pages).for_each(|(_, mapping)| mapping.granted = true);
+        }
+        tenant.complete = outcome.is_ok();
+        outcome
+    }
+}
+
+impl State {
+    fn missing_mappings(&self, key: TenantKey) -> Vec<(u64, Mapping, RawChunk)> {
+        let (tenant, mut missing) = (&self.tenants[key], Vec::new());
+        for (piece, tiles) in tenant.layout.pieces().iter().zip(&tenant.tiles) {
+            for tile in tiles {
+                let raw = self.chunks.all[tile.chunk].raw.expect("its chunks were just created");
+                let mapping = Mapping { size: tile.size, chunk: tile.chunk, granted: false };
+                let addresses = piece.addresses.iter().map(|address| address + tile.offset);
+                let unmapped = addresses.filter(|address| !tenant.mappings.contains_key(address));
+                missing.extend(unmapped.map(|address| (address, mapping, raw)));
+            }
+        }
+        missing.sort_unstable_by_key(|&(address, ..)| address);
+        missing
+    }
+
+    fn ungranted_runs(&self, key: TenantKey) -> Vec<Run> {
+        let (tenant, mut runs) = (&self.tenants[key], Vec::<Run>::new());
+        for (&start, mapping) in tenant.mappings.iter().filter(|(_, mapping)| !mapping.granted) {
+            let end = start + mapping.size;
+            let (reservation, _) = self.region(start).expect("a mapping lies in a reservation");
+            let wanted =
+                tenant.peers.iter().filter(|(range, _)| range.start < end && start < range.end);
+            let mut peers: SmallVec<[u32; 2]> = wanted.map(|&(_, peer)| peer).collect();
+            peers.sort_unstable();
+            peers.dedup();
+            match runs.last_mut() {
+                Some(run)
+                    if (run.reservation, run.pages.end, &run.peers)
+                        == (reservation, start, &peers) =>
+                {
+                    run.pages.end = end;
+                }
+                _ => runs.push(Run { reservation, pages: start..end, peers }),
+            }
+        }
+        runs
+    }
+}
