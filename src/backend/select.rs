@@ -72,7 +72,7 @@ impl Backend {
             }
             BackendKind::Host => Self::host(HostOptions::new().device(ordinal, 1)),
             #[cfg(feature = "cuda")]
-            BackendKind::Cuda => Ok(Self(Arc::new(super::gpu::open_cuda(ordinal)?))),
+            BackendKind::Cuda => super::gpu::open_cuda(ordinal).map(Self),
             _ => Err(Error::Unavailable {
                 backend: kind.name(),
                 reason: format!("graphmem was built without the `{kind}` feature"),

@@ -129,8 +129,8 @@ impl<V: Vendor> Execution for Gpu<V> {
     }
 
     unsafe fn allocate_async(&self, stream: RawStream, size: u64) -> Result<u64> {
-        // SAFETY: the stream is live and the output valid.
         self.on_device(|v, t| {
+            // SAFETY: the stream is live and the output valid.
             returned(|out| unsafe { call!(v, t.allocate_async, out, size, stream.0) })
         })
     }

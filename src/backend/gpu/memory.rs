@@ -71,8 +71,8 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
 
     fn reserve(&self, size: u64) -> Result<u64> {
         let alignment = self.page_size;
-        // SAFETY: the output is valid.
         self.on_device(|v, t| {
+            // SAFETY: the output is valid.
             returned(|out| unsafe { call!(v, t.reserve, out, size, alignment, 0, 0) })
         })
     }

@@ -21,7 +21,7 @@ use self::table::{Table, Vendor};
 /// Both vendors map fastest in 2 MiB pages, whatever smaller unit they allow.
 const PAGE_SIZE: u64 = 2 << 20;
 
-pub(super) struct Gpu<V: Vendor> {
+struct Gpu<V: Vendor> {
     vendor: V,
     ordinal: u32,
     device_count: u32,

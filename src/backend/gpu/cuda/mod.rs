@@ -4,22 +4,23 @@ mod functions;
 
 use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED;
 
 use self::functions::{Copy3d, DRIVER, Driver, FillNode, KernelNode};
 use super::table::{Function, Handle, Slot, Status, call, driver_text, returned};
 use super::{Gpu, Table, Vendor};
-use crate::backend::{BackendKind, Fill, Launch, ModuleSource, Transfer};
+use crate::backend::{BackendKind, Execution, Fill, Launch, ModuleSource, Transfer};
 use crate::{Error, Result};
 
-pub(in crate::backend) struct Cuda {
+struct Cuda {
     driver: &'static Driver,
     /// The device's primary context, which CUDA's runtime shares. It is retained for good.
     context: Handle,
 }
 
-pub(in crate::backend) fn open(ordinal: u32) -> Result<Gpu<Cuda>> {
+pub(in crate::backend) fn open(ordinal: u32) -> Result<Arc<dyn Execution>> {
     let unavailable = |reason: String| Error::Unavailable { backend: "cuda", reason };
     let driver = DRIVER.as_ref().map_err(|reason| unavailable(reason.clone()))?;
     let (mut cuda, own) = (Cuda { driver, context: 0 }, &driver.own);
@@ -35,11 +36,11 @@ pub(in crate::backend) fn open(ordinal: u32) -> Result<Gpu<Cuda>> {
     // SAFETY: the device exists, and the output is valid.
     cuda.context =
         returned(|out| unsafe { call!(cuda, own.retain_primary_context, out, ordinal as c_int) })?;
-    Gpu::new(cuda, ordinal, count)
+    Ok(Arc::new(Gpu::new(cuda, ordinal, count)?))
 }
 
 /// Pops the context that [`Vendor::enter`] pushed.
-pub(in crate::backend) struct Pushed<'a>(&'a Driver);
+struct Pushed<'a>(&'a Driver);
 
 impl Drop for Pushed<'_> {
     fn drop(&mut self) {

@@ -1,0 +1,121 @@
+//! What each kind of node does, as its user describes it.
+
+mod host_fn;
+mod kernel;
+mod memcpy;
+mod memset;
+
+pub use host_fn::HostFn;
+pub(super) use host_fn::{PanicSlot, forbid_in_host_fn, in_host_fn};
+pub use kernel::{Dim3, KernelArg, KernelCall};
+pub use memcpy::{Memcpy, Pitched};
+pub use memset::Memset;
+
+use super::{Address, Graph};
+use crate::Error;
+
+/// The parameters of an alloc node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Alloc {
+    /// The buffer's size in bytes.
+    pub size: u64,
+    /// Other devices that may use the buffer, by number.
+    pub peers: Vec<u32>,
+    /// Whether the buffer must lie in a single mapping. That costs memory, so mark few.
+    pub whole: bool,
+}
+
+impl Alloc {
+    /// A buffer of `size` bytes for this device alone.
+    pub fn new(size: u64) -> Self {
+        Self { size, peers: Vec::new(), whole: false }
+    }
+
+    /// Gives the device numbered `peer` access too.
+    #[must_use]
+    pub fn peer(mut self, peer: u32) -> Self {
+        self.peers.push(peer);
+        self
+    }
+
+    /// Keeps the buffer in a single mapping.
+    #[must_use]
+    pub fn whole(self) -> Self {
+        Self { whole: true, ..self }
+    }
+}
+
+/// The parameters of any node. Each typed form converts into this, and back with `TryFrom`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum NodeParams {
+    /// Only orders other nodes.
+    Empty,
+    /// Allocates a buffer.
+    Alloc(Alloc),
+    /// Frees the buffer at this address, which may be another graph's.
+    Free(Address),
+    /// Runs a kernel.
+    Kernel(KernelCall),
+    /// Sets memory.
+    Memset(Memset),
+    /// Copies memory.
+    Memcpy(Memcpy),
+    /// Runs a function on the host.
+    HostFn(HostFn),
+    /// Runs a copy of a graph.
+    Child(Box<Graph>),
+}
+
+impl NodeParams {
+    /// The kind of node, for people.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Empty => "empty",
+            Self::Alloc(_) => "alloc",
+            Self::Free(_) => "free",
+            Self::Kernel(_) => "kernel",
+            Self::Memset(_) => "memset",
+            Self::Memcpy(_) => "memcpy",
+            Self::HostFn(_) => "host-function",
+            Self::Child(_) => "child-graph",
+        }
+    }
+}
+
+macro_rules! conversions {
+    ($($variant:ident($typed:ty),)*) => {$(
+        impl From<$typed> for NodeParams {
+            fn from(params: $typed) -> Self {
+                Self::$variant(params.into())
+            }
+        }
+
+        impl TryFrom<NodeParams> for $typed {
+            type Error = Error;
+
+            fn try_from(params: NodeParams) -> Result<Self, Error> {
+                match params {
+                    NodeParams::$variant(typed) => Ok(typed.into()),
+                    other => Err(Error::invalid("node", format!("it is a {} node", other.kind()))),
+                }
+            }
+        }
+    )*};
+}
+
+conversions! {
+    Alloc(Alloc),
+    Kernel(KernelCall),
+    Memset(Memset),
+    Memcpy(Memcpy),
+    HostFn(HostFn),
+    Child(Graph),
+}
+
+impl From<Box<Graph>> for Graph {
+    fn from(graph: Box<Graph>) -> Self {
+        *graph
+    }
+}
