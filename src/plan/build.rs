@@ -2,10 +2,11 @@
 
 use std::sync::OnceLock;
 
-use super::addresses::{Addresses, Reservations};
+use super::addresses::Addresses;
 use super::dag::Dag;
 use super::lookup::Lookup;
-use super::{ADDRESS_LIMIT, ALIGNMENT, Buffer, Error, MAX_BUFFER_BYTES, NodeId};
+use super::reservations::Reservations;
+use super::{ADDRESS_LIMIT, ALIGNMENT, Buffer, Error, MAX_BUFFER_BYTES, NodeId, grow};
 
 /// How buffers share physical memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -168,12 +169,10 @@ impl Plan {
         let slot = self.slot(buffer)?;
         let Record { buffer, free, .. } = self.records[slot as usize];
         if let Some(free) = free {
-            return Err(Error::DoubleFree {
-                buffer,
-                free: self.dag.id(free),
-            });
+            return Err(Error::DoubleFree { buffer, free: self.dag.id(free) });
         }
-        if !self.dag.reaches_any(buffer.node.index, deps) {
+        let follows_alloc = |dep: &NodeId| self.dag.reaches(buffer.node.index, dep.index);
+        if !deps.contains(&buffer.node) && !deps.iter().any(follows_alloc) {
             return Err(Error::FreeBeforeAlloc { buffer });
         }
         let free = self.push(deps, Kind::Free(slot));
@@ -186,7 +185,10 @@ impl Plan {
     /// [`whole`](super::Piece::whole). That costs memory, so mark few.
     pub fn keep_whole(&mut self, buffer: NodeId) -> Result<(), Error> {
         let slot = self.slot(buffer)?;
-        self.records[slot as usize].whole = true;
+        let record = &mut self.records[slot as usize];
+        if !std::mem::replace(&mut record.whole, true) {
+            self.addresses.note_whole(record.buffer.size);
+        }
         Ok(())
     }
 
@@ -273,9 +275,7 @@ impl Plan {
     }
 
     pub(super) fn live_records(&self) -> impl Iterator<Item = (u32, &Record)> {
-        (0..)
-            .zip(&self.records)
-            .filter(|(_, record)| !record.removed)
+        (0..).zip(&self.records).filter(|(_, record)| !record.removed)
     }
 
     pub(super) fn lookup(&self) -> &Lookup {
@@ -296,28 +296,19 @@ impl Plan {
     }
 
     fn push(&mut self, deps: &[NodeId], kind: Kind) -> NodeId {
-        self.kinds.push(kind);
+        grow::push(&mut self.kinds, kind);
         self.dag.push(deps)
     }
 
     fn push_alloc(&mut self, deps: &[NodeId], address: u64, size: u64) -> Buffer {
         let slot = self.records.len() as u32;
         let node = self.push(deps, Kind::Alloc(slot));
-        let buffer = Buffer {
-            node,
-            address,
-            size,
-        };
-        let record = Record {
-            buffer,
-            free: None,
-            whole: false,
-            removed: false,
-        };
+        let buffer = Buffer { node, address, size };
+        let record = Record { buffer, free: None, whole: false, removed: false };
         if let Some(lookup) = self.lookup.get_mut() {
             lookup.insert(slot, &record);
         }
-        self.records.push(record);
+        grow::push(&mut self.records, record);
         buffer
     }
 

@@ -4,6 +4,8 @@
 //! a clock that differs from another in one entry costs one path, and merging skips whatever two
 //! clocks share. That keeps a graph of 100,000 branches near-linear, where flat clocks are quadratic.
 
+use super::grow;
+
 const BITS: u32 = 3;
 const FAN_OUT: usize = 1 << BITS;
 
@@ -35,11 +37,7 @@ fn height_for(chain: u32) -> u32 {
 
 impl Clocks {
     pub(super) fn new() -> Self {
-        Self {
-            cells: vec![Cell::default()],
-            sealed: 1,
-            work: 0,
-        }
+        Self { cells: vec![Cell::default()], sealed: 1, work: 0 }
     }
 
     /// Memory and time spent so far, in units of about one cell.
@@ -81,10 +79,7 @@ impl Clocks {
     /// The greater count of each chain. An unsealed `into` is consumed; `other` must be sealed.
     pub(super) fn merge(&mut self, into: Clock, other: Clock) -> Clock {
         let Clock { root, height } = self.lift(into, other.height);
-        Clock {
-            root: self.merge_cells(root, height, other),
-            height,
-        }
+        Clock { root: self.merge_cells(root, height, other), height }
     }
 
     /// Recurses on the height of the trie, which is at most 10.
@@ -112,11 +107,7 @@ impl Clocks {
                 return other.root;
             }
         }
-        if merged == ours {
-            cell
-        } else {
-            self.store(cell, merged)
-        }
+        if merged == ours { cell } else { self.store(cell, merged) }
     }
 
     fn lift(&mut self, mut clock: Clock, height: u32) -> Clock {
@@ -137,7 +128,7 @@ impl Clocks {
             self.cells[cell as usize] = value;
             return cell;
         }
-        self.cells.push(value);
+        grow::push(&mut self.cells, value);
         self.cells.len() as u32 - 1
     }
 }

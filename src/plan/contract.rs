@@ -64,10 +64,7 @@ impl Plan {
             if is_work(node) || list.len() * outgoing > list.len() + outgoing {
                 let dependencies = std::mem::take(&mut list).into_vec();
                 list.push(steps.len());
-                steps.push(Step {
-                    node: self.dag.id(node),
-                    dependencies,
-                });
+                steps.push(Step { node: self.dag.id(node), dependencies });
             }
             waits[node as usize] = list;
         }
@@ -81,9 +78,7 @@ impl Plan {
             let all = list.clone();
             let implies = |later: usize, step: usize| {
                 later > step
-                    && self
-                        .dag
-                        .reaches(steps[step].node.index, steps[later].node.index)
+                    && self.dag.surely_reaches(steps[step].node.index, steps[later].node.index)
             };
             list.retain(|step| !all.iter().any(|&later| implies(later, *step)));
         }

@@ -15,10 +15,7 @@ pub struct AddressCounter {
 impl AddressCounter {
     /// A counter whose reservations are aligned to `page_size`.
     pub fn new(page_size: u64) -> Self {
-        Self {
-            next: 1 << 32,
-            page_size,
-        }
+        Self { next: 1 << 32, page_size }
     }
 
     /// The base of a new reservation of `size` bytes, as [`Plan::add_alloc`](super::Plan::add_alloc) asks for.

@@ -1,6 +1,6 @@
 //! Why a plan refuses something.
 
-use super::{Buffer, MAX_BUFFER_BYTES, MAX_LAYOUT_WORK, MAX_MAPPINGS, MAX_NODES, NodeId};
+use super::{Buffer, MAX_BUFFER_BYTES, MAX_MAPPINGS, MAX_NODES, NodeId};
 
 /// Why a plan refused a call. The plan is unchanged.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,21 +70,12 @@ pub enum Error {
     UseBeforeAlloc { user: NodeId, buffer: Buffer },
 
     #[error("{user} may run after {free} frees {buffer}; order it before the free")]
-    UseAfterFree {
-        user: NodeId,
-        buffer: Buffer,
-        free: NodeId,
-    },
+    UseAfterFree { user: NodeId, buffer: Buffer, free: NodeId },
 
     #[error(
         "{user} uses {len} bytes at {address:#x}, which reach outside {buffer}; keep the range inside one buffer"
     )]
-    OutOfBounds {
-        user: NodeId,
-        address: u64,
-        len: u64,
-        buffer: Buffer,
-    },
+    OutOfBounds { user: NodeId, address: u64, len: u64, buffer: Buffer },
 
     #[error(
         "{first} and {second} have addresses in common but may be live together; order a free of the first before the alloc of the second"
@@ -98,11 +89,6 @@ pub enum Error {
         "the layout needs more than {MAX_MAPPINGS} mappings; split the graph, or use fewer sizes of buffer"
     )]
     TooManyMappings,
-
-    #[error(
-        "the buffers' addresses overlap in more than {MAX_LAYOUT_WORK} places; split the graph in several"
-    )]
-    TooMuchWork,
 }
 
 impl Error {
@@ -132,8 +118,7 @@ impl Error {
             | Self::BadReservation { .. }
             | Self::OutOfAddresses { .. }
             | Self::TooManyNodes
-            | Self::TooManyMappings
-            | Self::TooMuchWork => Vec::new(),
+            | Self::TooManyMappings => Vec::new(),
         };
         for node in named {
             *node = f(*node);

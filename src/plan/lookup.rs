@@ -39,19 +39,14 @@ fn extent(record: &Record) -> (u64, u64, u64) {
 
 impl Lookup {
     pub(super) fn insert(&mut self, slot: u32, record: &Record) {
-        self.starts
-            .insert((record.buffer.address, record.free.is_none(), slot));
+        self.starts.insert((record.buffer.address, record.free.is_none(), slot));
         self.file(slot, record);
     }
 
     fn file(&mut self, slot: u32, record: &Record) {
         let (first, last, pivot) = extent(record);
         self.levels |= pivot & pivot.wrapping_neg();
-        let pile = self.piles.entry(pivot).or_insert(Pile {
-            slots: SmallVec::new(),
-            first,
-            last,
-        });
+        let pile = self.piles.entry(pivot).or_insert(Pile { slots: SmallVec::new(), first, last });
         pile.slots.push(slot);
         (pile.first, pile.last) = (pile.first.min(first), pile.last.max(last));
     }
@@ -67,31 +62,21 @@ impl Lookup {
     pub(super) fn remove(&mut self, slot: u32, records: &[Record]) {
         let (first, _, pivot) = extent(&records[slot as usize]);
         self.starts.remove(&(first, true, slot));
-        let pile = self
-            .piles
-            .remove(&pivot)
-            .into_iter()
-            .flat_map(|pile| pile.slots);
+        let pile = self.piles.remove(&pivot).into_iter().flat_map(|pile| pile.slots);
         for other in pile.filter(|&other| other != slot) {
             self.file(other, &records[other as usize]);
         }
     }
 
     pub(super) fn starting_at(&self, address: u64) -> Option<u32> {
-        let mut there = self
-            .starts
-            .range((address, false, 0)..=(address, true, u32::MAX));
+        let mut there = self.starts.range((address, false, 0)..=(address, true, u32::MAX));
         there.next_back().map(|&(_, _, slot)| slot)
     }
 
     /// The piles in which some buffer has the byte at `address`.
     pub(super) fn over(&self, address: u64) -> impl Iterator<Item = &Pile> {
-        let bits = (0..u64::BITS)
-            .map(|level| 1u64 << level)
-            .filter(|bit| self.levels & bit != 0);
-        let pivots = bits
-            .map(move |bit| address & bit.wrapping_neg() | bit)
-            .chain([0]);
+        let bits = (0..u64::BITS).map(|level| 1u64 << level).filter(|bit| self.levels & bit != 0);
+        let pivots = bits.map(move |bit| address & bit.wrapping_neg() | bit).chain([0]);
         let piles = pivots.filter_map(|pivot| self.piles.get(&pivot));
         piles.filter(move |pile| (pile.first..=pile.last).contains(&address))
     }

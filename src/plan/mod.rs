@@ -34,12 +34,14 @@ mod contract;
 mod counter;
 mod dag;
 mod error;
-mod heap;
+mod grow;
 mod layout;
 mod lookup;
 mod node;
+mod profile;
 mod ranks;
 mod reach;
+mod reservations;
 mod uses;
 
 pub use build::{Plan, Policy};
@@ -57,14 +59,10 @@ pub const MAX_NODES: usize = 1 << 25;
 pub const MAX_BUFFER_BYTES: u64 = 1 << 44;
 
 /// The most mappings in one layout.
-pub const MAX_MAPPINGS: usize = 1 << 22;
-
-/// The most work that a layout may take, counted as each buffer times the number of places where
-/// other buffers cut its pages.
-pub const MAX_LAYOUT_WORK: usize = 1 << 27;
+pub const MAX_MAPPINGS: usize = 1 << 20;
 
 /// Buffers are aligned and padded to this many bytes.
-const ALIGNMENT: u64 = 512;
+pub(crate) const ALIGNMENT: u64 = 512;
 
 /// No range ends above this, so rounding an end up to a page cannot overflow.
 const ADDRESS_LIMIT: u64 = 1 << 63;

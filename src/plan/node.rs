@@ -53,11 +53,7 @@ impl Buffer {
 
 impl fmt::Display for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            node,
-            address,
-            size,
-        } = self;
+        let Self { node, address, size } = self;
         write!(f, "the {size}-byte buffer at {address:#x} ({node})")
     }
 }
@@ -81,9 +77,6 @@ impl Lineage {
 
     pub(super) fn id(&self, index: u32) -> NodeId {
         let maker = self.0.partition_point(|&(first, _)| first <= index) - 1;
-        NodeId {
-            index,
-            tag: self.0[maker].1,
-        }
+        NodeId { index, tag: self.0[maker].1 }
     }
 }

@@ -17,11 +17,7 @@ pub(super) struct Ranks(Vec<Link>);
 
 impl Ranks {
     pub(super) fn new() -> Self {
-        Self(vec![Link {
-            rank: 0,
-            prev: 0,
-            next: 0,
-        }])
+        Self(vec![Link { rank: 0, prev: 0, next: 0 }])
     }
 
     pub(super) fn of(&self, node: u32) -> u128 {
@@ -61,11 +57,7 @@ impl Ranks {
             (count, stop) = (count + 1, self.0[stop].next);
         }
         let step = (room(&self.0, stop) / (count + 1)).min(STRIDE);
-        self.0[link] = Link {
-            rank: base,
-            prev,
-            next,
-        };
+        self.0[link] = Link { rank: base, prev, next };
         self.0[prev].next = link;
         self.0[next].prev = link;
         let (mut at, mut rank) = (link, base);

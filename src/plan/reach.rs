@@ -3,8 +3,8 @@
 //! The nodes are covered by chains. Each node has a place on one, and a clock that says how much of
 //! every other chain precedes it.
 
-use super::NodeId;
 use super::clocks::{Clock, Clocks};
+use super::{NodeId, grow};
 
 /// What clocks may cost, in cells. A graph so tangled that it needs more is searched instead.
 const BASE_BUDGET: usize = 1 << 22;
@@ -29,17 +29,13 @@ pub(super) struct Reach {
 
 impl Reach {
     pub(super) fn new(nodes: usize) -> Self {
-        Self {
-            labels: vec![Label::default(); nodes],
-            lengths: Vec::new(),
-            clocks: Clocks::new(),
-        }
+        Self { labels: vec![Label::default(); nodes], lengths: Vec::new(), clocks: Clocks::new() }
     }
 
     /// Labels a node that no labelled node depends on, whether it is new or its dependencies changed.
     pub(super) fn label(&mut self, node: u32, deps: &[NodeId]) {
         match self.labels.get_mut(node as usize).map(std::mem::take) {
-            None => self.labels.push(Label::default()),
+            None => grow::push(&mut self.labels, Label::default()),
             // Nothing follows the node, so it ends its chain.
             Some(old) if old.place != 0 => self.lengths[old.chain as usize] -= 1,
             Some(_) => {}
@@ -53,10 +49,7 @@ impl Reach {
         let open = labels().filter(|dep| dep.place == self.lengths[dep.chain as usize]);
         let mut label = open.max_by_key(|dep| dep.place).unwrap_or_else(|| {
             self.lengths.push(0);
-            Label {
-                chain: self.lengths.len() as u32 - 1,
-                ..Label::default()
-            }
+            Label { chain: self.lengths.len() as u32 - 1, ..Label::default() }
         });
         for dep in labels().filter(|dep| dep.chain != label.chain) {
             if self.clocks.get(label.clock, dep.chain) < dep.place {
@@ -76,11 +69,7 @@ impl Reach {
         if b.place == 0 {
             return None;
         }
-        let seen = if a.chain == b.chain {
-            b.place
-        } else {
-            self.clocks.get(b.clock, a.chain)
-        };
+        let seen = if a.chain == b.chain { b.place } else { self.clocks.get(b.clock, a.chain) };
         // Every ancestor of a labelled node is labelled.
         Some((1..=seen).contains(&a.place))
     }

@@ -57,39 +57,21 @@ impl Plan {
 
         // Bisection takes buffers to live in the order they were made, which edits can undo. Look
         // at them all, for one that serves or else the one that the caller most likely meant.
-        let near = self
-            .lookup()
-            .touching(address, last)
-            .flat_map(|pile| &pile.slots)
-            .map(record);
+        let near = self.lookup().touching(address, last).flat_map(|pile| &pile.slots).map(record);
         let touched =
             near.filter(|near| near.buffer.address <= last && address < near.buffer.end());
-        let Some(meant) = touched.max_by_key(|it| {
-            (
-                live(it),
-                holds(it, address, last),
-                allocated(it),
-                it.buffer.node,
-            )
-        }) else {
+        let Some(meant) = touched
+            .max_by_key(|it| (live(it), holds(it, address, last), allocated(it), it.buffer.node))
+        else {
             return Ok(None);
         };
         let (user, buffer) = (node, meant.buffer);
         if !holds(meant, address, last) {
-            Err(Error::OutOfBounds {
-                user,
-                address,
-                len,
-                buffer,
-            })
+            Err(Error::OutOfBounds { user, address, len, buffer })
         } else if !allocated(meant) {
             Err(Error::UseBeforeAlloc { user, buffer })
         } else if let Some(free) = late_free(meant) {
-            Err(Error::UseAfterFree {
-                user,
-                buffer,
-                free: self.dag.id(free),
-            })
+            Err(Error::UseAfterFree { user, buffer, free: self.dag.id(free) })
         } else {
             Ok(Some(buffer))
         }

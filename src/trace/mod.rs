@@ -16,7 +16,11 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod header;
+mod number;
+mod records;
 mod table;
+mod text;
 
 use std::io::Read;
 
@@ -55,10 +59,10 @@ pub struct Trace {
 impl Trace {
     /// Reads a trace as people and spreadsheets save it. Rows of size 0 are skipped, and anything
     /// ambiguous is an error that names its line.
-    pub fn read(input: impl Read) -> Result<Trace, Error> {
-        Ok(Trace {
-            rows: table::read(input)?,
-        })
+    pub fn read(mut input: impl Read) -> Result<Trace, Error> {
+        let mut bytes = Vec::new();
+        input.read_to_end(&mut bytes)?;
+        Ok(Trace { rows: table::read(&text::decode(&bytes))? })
     }
 
     /// The buffers, in the order of the file.
@@ -75,11 +79,7 @@ impl Trace {
         let mut timed: Vec<_> = timed.collect();
         timed.sort_unstable();
         let event = |(_, is_alloc, row)| {
-            if is_alloc {
-                Event::Alloc(row)
-            } else {
-                Event::Free(row)
-            }
+            if is_alloc { Event::Alloc(row) } else { Event::Free(row) }
         };
         timed.into_iter().map(event).collect()
     }

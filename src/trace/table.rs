@@ -1,31 +1,137 @@
-//! From CSV to rows.
+//! From records to rows.
 
-use std::io::Read;
+use std::collections::HashMap;
 
-use super::{Error, Row};
+use super::header::Column;
+use super::records::Table;
+use super::{Error, Row, number};
+use crate::plan::ALIGNMENT;
 
-pub(super) fn read(input: impl Read) -> Result<Vec<Row>, Error> {
+pub(super) fn read(text: &str) -> Result<Vec<Row>, Error> {
+    let table = Table::find(text)?;
+    if let Some((a, b)) = table.header.clash() {
+        let cause =
+            format!("the columns {} and {} give the same thing; keep one", quote(a), quote(b));
+        return Err(Error::Malformed { line: table.header_line, cause });
+    }
     let mut rows = Vec::new();
-    for (line, record) in (2..).zip(csv::Reader::from_reader(input).records()) {
-        let bad = |cause: String| Error::Malformed { line, cause };
-        let record = record.map_err(|error| bad(error.to_string()))?;
-        let number = |at| {
-            record
-                .get(at)
-                .unwrap_or("")
-                .parse::<u64>()
-                .map_err(|error| bad(error.to_string()))
-        };
-        let row = Row {
-            id: record[0].to_owned(),
-            lower: number(1)?,
-            upper: number(2)?,
-            size: number(3)?,
-        };
-        if row.upper <= row.lower {
-            return Err(bad("upper must be above lower".into()));
+    let mut lines: HashMap<String, u64> = HashMap::new();
+    let mut total = 0u64;
+    // The first row that begins with `#`, and whether any row does not.
+    let (mut hashed, mut any_plain) = (None, false);
+    for record in table.records() {
+        let (line, fields) = record?;
+        let is_rule = |field: &String| field.chars().all(|letter| "-:=`".contains(letter));
+        if fields.iter().all(is_rule) || fields == table.header.names {
+            continue;
         }
-        rows.extend((row.size > 0).then_some(row));
+        let fault = |cause| Error::Malformed { line, cause };
+        let is_hashed = fields[0].starts_with('#');
+        let has_numbers =
+            || fields[1..].iter().filter(|field| number::parse(field, true).is_ok()).count() >= 2;
+        if is_hashed && (table.delimiter == b' ' && fields[0] == "#" || !has_numbers()) {
+            continue;
+        }
+        let Some(row) = row(&table, &fields, rows.len()).map_err(fault)? else {
+            continue;
+        };
+        hashed = hashed.or(is_hashed.then_some(line));
+        any_plain |= !is_hashed;
+        if let Some(first) = lines.insert(row.id.clone(), line) {
+            return Err(fault(format!(
+                "the id {} is already used on line {first}; give each buffer its own",
+                quote(&row.id)
+            )));
+        }
+        let label = row.id.to_lowercase();
+        if row.size == total && (label.contains("total") || label.starts_with("sum")) {
+            return Err(fault(format!(
+                "{} looks like the total of the rows above, not a buffer; remove the row, or rename it",
+                quote(&row.id)
+            )));
+        }
+        let sum = total.checked_add(row.size);
+        total = sum.ok_or_else(|| {
+            fault("the sizes so far add up to more than 64 bits hold; check this one".to_owned())
+        })?;
+        rows.push(row);
+    }
+    if let Some(line) = hashed.filter(|_| any_plain) {
+        let cause =
+            "this could be a comment, or a buffer whose id begins with #; remove the line or the #"
+                .to_owned();
+        return Err(Error::Malformed { line, cause });
     }
     Ok(rows)
+}
+
+/// `None` for a row of size 0. Where there is no column of ids, `index` serves as one.
+fn row(table: &Table, fields: &[String], index: usize) -> Result<Option<Row>, String> {
+    let header = &table.header;
+    if let Some(extra) = fields.iter().skip(header.names.len()).find(|field| !field.is_empty()) {
+        return Err(format!(
+            "{} is in a column that the header does not name; name it, or quote values that hold the separator",
+            quote(extra)
+        ));
+    }
+    let field = |at: usize| fields.get(at).map_or("", String::as_str);
+    let value = |at: usize| {
+        let parsed = number::parse(field(at), table.delimiter == b',');
+        parsed.map_err(|fault| format!("{} {} {fault}", header.names[at], quote(field(at))))
+    };
+    let mut row = Row { id: index.to_string(), lower: 0, upper: 0, size: 0 };
+    if let Some(at) = header.position(Column::Size) {
+        row.size = value(at)?;
+    }
+    if row.size == 0 {
+        return Ok(None);
+    }
+    for (at, &column) in header.columns.iter().enumerate() {
+        let is_blank = field(at).is_empty();
+        match column {
+            Column::Id if is_blank => {
+                return Err("the id is empty; give each buffer its own".to_owned());
+            }
+            Column::Id => row.id = field(at).to_owned(),
+            Column::Lower => row.lower = value(at)?,
+            Column::Upper => row.upper = value(at)?,
+            Column::End => {
+                row.upper =
+                    value(at)?.checked_add(1).ok_or("end is too large; number the steps from 0")?
+            }
+            Column::Alignment if !is_blank && !ALIGNMENT.is_multiple_of(value(at)?.max(1)) => {
+                return Err(format!(
+                    "alignment {} cannot be kept: buffers are aligned to {ALIGNMENT} bytes; give a divisor of that, or remove the column",
+                    quote(field(at))
+                ));
+            }
+            Column::Refused(why) if !is_blank => {
+                return Err(format!(
+                    "{} {} cannot be kept: {why}",
+                    header.names[at],
+                    quote(field(at))
+                ));
+            }
+            Column::Size | Column::Alignment | Column::Refused(_) | Column::Other => {}
+        }
+    }
+    let Row { lower, upper, .. } = row;
+    match header.position(Column::End) {
+        _ if lower < upper => Ok(Some(row)),
+        Some(_) => Err(format!(
+            "end {} is below lower {lower}; end is the last step at which the buffer is live",
+            upper - 1
+        )),
+        None => Err(format!(
+            "upper {upper} is not above lower {lower}; upper is the first step after the buffer's life (name the column end if it is the last step of it)"
+        )),
+    }
+}
+
+/// A value for a message: escaped, and cut short if it is long.
+fn quote(text: &str) -> String {
+    match text.char_indices().nth(40) {
+        Some((at, _)) => format!("{:?}...", &text[..at]),
+        None => format!("{text:?}"),
+    }
 }

@@ -37,10 +37,7 @@ pub fn check(plan: &Plan, pieces: &[Piece]) -> Result<(), Violation> {
             }
         }
         if reached < buffer.end() {
-            return Err(Violation::Unmapped {
-                buffer,
-                address: reached,
-            });
+            return Err(Violation::Unmapped { buffer, address: reached });
         }
         if record.whole || (plan.policy() == Policy::ExactSize && buffer.size >= plan.page_size()) {
             if under.len() > 1 || !pieces[under[0].piece].whole {
@@ -49,19 +46,13 @@ pub fn check(plan: &Plan, pieces: &[Piece]) -> Result<(), Violation> {
             kept_whole[mappings.partition_point(|mapping| mapping.start < under[0].start)] = true;
         }
     }
-    for buffer in plan
-        .buffers()
-        .filter(|buffer| plan.free_of(buffer.node).is_none())
-    {
+    for buffer in plan.buffers().filter(|buffer| plan.free_of(buffer.node).is_none()) {
         let low = buffer.address - buffer.address % plan.page_size();
         let high = buffer.end().next_multiple_of(plan.page_size());
         let first = mappings.partition_point(|mapping| mapping.end <= low);
         for (mapping, &excused) in under(&buffer).iter().zip(&kept_whole[first..]) {
             if (mapping.start < low || mapping.end > high) && !excused {
-                return Err(Violation::EscapeHoldsMore {
-                    buffer,
-                    address: mapping.start,
-                });
+                return Err(Violation::EscapeHoldsMore { buffer, address: mapping.start });
             }
         }
     }
@@ -90,9 +81,7 @@ pub fn check(plan: &Plan, pieces: &[Piece]) -> Result<(), Violation> {
             if owner == index {
                 return Err(Violation::AliasesItself { buffer: second });
             }
-            let free = plan
-                .free_of(first.node)
-                .ok_or(Violation::Unordered { first, second })?;
+            let free = plan.free_of(first.node).ok_or(Violation::Unordered { first, second })?;
             paths.push((free, second.node));
             needed_by.push((owner, index));
         }
@@ -100,56 +89,31 @@ pub fn check(plan: &Plan, pieces: &[Piece]) -> Result<(), Violation> {
     match graph.find_missing(&paths).map(|path| needed_by[path]) {
         None => Ok(()),
         Some((a, b)) if a == b => Err(Violation::FreeBeforeAlloc { buffer: buffers[a] }),
-        Some((a, b)) => Err(Violation::Unordered {
-            first: buffers[a],
-            second: buffers[b],
-        }),
+        Some((a, b)) => Err(Violation::Unordered { first: buffers[a], second: buffers[b] }),
     }
 }
 
 /// Every mapping, in order of address.
 fn mappings(plan: &Plan, pieces: &[Piece]) -> Result<Vec<Mapping>, Violation> {
     let mut mappings = Vec::new();
-    for (
-        piece,
-        &Piece {
-            size,
-            ref addresses,
-            ..
-        },
-    ) in pieces.iter().enumerate()
-    {
+    for (piece, &Piece { size, ref addresses, .. }) in pieces.iter().enumerate() {
         if size == 0 || size % plan.page_size() != 0 {
             return Err(Violation::BadSize { piece, size });
         }
         for &address in addresses {
-            let end = address
-                .checked_add(size)
-                .filter(|_| address % plan.page_size() == 0);
+            let end = address.checked_add(size).filter(|_| address % plan.page_size() == 0);
             let end = end.ok_or(Violation::BadAddress { piece, address })?;
-            mappings.push(Mapping {
-                start: address,
-                end,
-                piece,
-            });
+            mappings.push(Mapping { start: address, end, piece });
         }
     }
     mappings.sort_unstable_by_key(|mapping| mapping.start);
     if let Some(pair) = mappings.windows(2).find(|pair| pair[0].end > pair[1].start) {
-        return Err(Violation::Overlap {
-            address: pair[1].start,
-        });
+        return Err(Violation::Overlap { address: pair[1].start });
     }
-    for edge in plan
-        .reservations
-        .iter()
-        .flat_map(|range| [range.start, range.end])
-    {
+    for edge in plan.reservations.iter().flat_map(|range| [range.start, range.end]) {
         let next = mappings.get(mappings.partition_point(|mapping| mapping.end <= edge));
         if let Some(mapping) = next.filter(|mapping| mapping.start < edge) {
-            return Err(Violation::CrossesReservation {
-                address: mapping.start,
-            });
+            return Err(Violation::CrossesReservation { address: mapping.start });
         }
     }
     Ok(mappings)
@@ -172,11 +136,7 @@ impl Owners {
     fn claim(&mut self, start: u64, end: u64, owner: usize, earlier: &mut Vec<usize>) {
         self.0.insert(end, self.at(end));
         earlier.extend(self.at(start));
-        earlier.extend(
-            self.0
-                .extract_if(start..end, |_, _| true)
-                .filter_map(|(_, old)| old),
-        );
+        earlier.extend(self.0.extract_if(start..end, |_, _| true).filter_map(|(_, old)| old));
         self.0.insert(start, Some(owner));
     }
 }

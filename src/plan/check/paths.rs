@@ -20,22 +20,15 @@ impl Graph {
             while let Some((node, expanded)) = stack.pop() {
                 if expanded {
                     positions[node.index()] = dependencies.len();
-                    dependencies.push(
-                        deps(node)
-                            .iter()
-                            .map(|dep| positions[dep.index()])
-                            .collect(),
-                    );
+                    dependencies
+                        .push(deps(node).iter().map(|dep| positions[dep.index()]).collect());
                 } else if positions[node.index()] == UNSEEN {
                     stack.push((node, true));
                     stack.extend(deps(node).iter().map(|&dep| (dep, false)));
                 }
             }
         }
-        Self {
-            positions,
-            dependencies,
-        }
+        Self { positions, dependencies }
     }
 
     pub(super) fn position(&self, node: NodeId) -> usize {
@@ -47,11 +40,7 @@ impl Graph {
         // Where the unbroken run of edges between consecutive nodes that ends at each node begins.
         let mut run = Vec::with_capacity(self.dependencies.len());
         for (node, deps) in self.dependencies.iter().enumerate() {
-            run.push(if deps.iter().any(|dep| dep + 1 == node) {
-                run[node - 1]
-            } else {
-                node
-            });
+            run.push(if deps.iter().any(|dep| dep + 1 == node) { run[node - 1] } else { node });
         }
         let mut open = Vec::new();
         for (index, &(from, to)) in pairs.iter().enumerate() {
@@ -74,14 +63,11 @@ impl Graph {
             masks.clear();
             for (offset, deps) in self.dependencies[base..=last].iter().enumerate() {
                 let own = if offset < WINDOW { 1 << offset } else { 0 };
-                let inherited = deps
-                    .iter()
-                    .filter_map(|dep| Some(masks[dep.checked_sub(base)?]));
+                let inherited = deps.iter().filter_map(|dep| Some(masks[dep.checked_sub(base)?]));
                 masks.push(inherited.fold(own, |all, mask| all | mask));
             }
-            if let Some(pair) = batch
-                .iter()
-                .find(|(from, to, _)| masks[to - base] >> (from - base) & 1 == 0)
+            if let Some(pair) =
+                batch.iter().find(|(from, to, _)| masks[to - base] >> (from - base) & 1 == 0)
             {
                 return Some(pair.2);
             }

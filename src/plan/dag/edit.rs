@@ -15,10 +15,7 @@ struct Search {
 
 impl Search {
     fn new(start: u32) -> Self {
-        Self {
-            seen: HashSet::from([start]),
-            path: vec![(start, 0)],
-        }
+        Self { seen: HashSet::from([start]), path: vec![(start, 0)] }
     }
 
     /// Follows one edge. Returns false once there are none left.
@@ -151,9 +148,7 @@ impl Dag {
         if moved.contains(&anchor) {
             return false;
         }
-        edits
-            .ranks
-            .shift(moved.into_iter().collect(), anchor, after);
+        edits.ranks.shift(moved.into_iter().collect(), anchor, after);
         true
     }
 }

@@ -11,10 +11,13 @@ use smallvec::SmallVec;
 use super::node::Lineage;
 use super::ranks::Ranks;
 use super::reach::Reach;
-use super::{Error, MAX_NODES, NodeId};
+use super::{Error, MAX_NODES, NodeId, grow};
 
 /// After an edit, a query looks this many edges back before it pays to rebuild the index.
 const SHORT_SEARCH: usize = 64;
+
+/// How many edges back a query looks from a node with no label, if it may miss a path.
+const GLANCE: usize = 2;
 
 type Successors = Vec<SmallVec<[u32; 4]>>;
 
@@ -103,7 +106,7 @@ impl Dag {
 
     pub(super) fn push(&mut self, deps: &[NodeId]) -> NodeId {
         let node = self.made();
-        self.deps.push(Some(deps.iter().copied().collect()));
+        grow::push(&mut self.deps, Some(deps.iter().copied().collect()));
         if let Some(reach) = self.reach.get_mut() {
             reach.label(node, deps);
         }
@@ -119,28 +122,37 @@ impl Dag {
 
     /// Whether `a` is `b` or an ancestor of it.
     pub(super) fn reaches(&self, a: u32, b: u32) -> bool {
+        self.reaches_within(a, b, usize::MAX)
+    }
+
+    /// As [`Self::reaches`], but always quick: it may miss a long path in a graph too tangled to index.
+    /// That suits whoever only looks for a saving.
+    pub(super) fn surely_reaches(&self, a: u32, b: u32) -> bool {
+        self.reaches_within(a, b, GLANCE)
+    }
+
+    fn reaches_within(&self, a: u32, b: u32, limit: usize) -> bool {
         let quick = match self.reach.get() {
             Some(reach) => reach.reaches(a, b),
             None => self.search(a, b, SHORT_SEARCH),
         };
         quick.unwrap_or_else(|| {
             self.reach();
-            self.search(a, b, usize::MAX) == Some(true)
+            self.search(a, b, limit) == Some(true)
         })
     }
 
-    /// Whether `a` would be an ancestor of a node with these dependencies.
-    pub(super) fn reaches_any(&self, a: u32, deps: &[NodeId]) -> bool {
-        deps.iter().any(|dep| self.reaches(a, dep.index))
+    /// Whether `a` would surely be an ancestor of a node with these dependencies.
+    pub(super) fn surely_reaches_any(&self, a: u32, deps: &[NodeId]) -> bool {
+        deps.iter().any(|dep| self.surely_reaches(a, dep.index))
     }
 
     /// Walks back from `b` through nodes with no label; `None` if that takes over `limit` steps.
     fn search(&self, a: u32, b: u32, mut limit: usize) -> Option<bool> {
-        let rank = |node| {
-            self.edits
-                .as_ref()
-                .map_or(node as u128, |edits| edits.ranks.of(node))
-        };
+        if limit < self.deps(b).len() {
+            return (a == b).then_some(true);
+        }
+        let rank = |node| self.edits.as_ref().map_or(node as u128, |edits| edits.ranks.of(node));
         let (mut stack, mut seen) = (vec![b], HashSet::new());
         while let Some(node) = stack.pop() {
             let known = self.reach.get().and_then(|reach| reach.reaches(a, node));

@@ -1,6 +1,7 @@
 //! When each buffer is live, and whether the graph still orders what its addresses need.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::timeline::{Span, Timeline};
 use crate::plan::build::Kind;
@@ -14,6 +15,14 @@ pub(super) struct Life {
     pub(super) whole: bool,
 }
 
+impl Life {
+    /// The numbers of the pages that the buffer touches.
+    pub(super) fn pages(&self, page_size: u64) -> Range<u64> {
+        let shift = page_size.trailing_zeros();
+        self.buffer.address >> shift..((self.buffer.end() - 1) >> shift) + 1
+    }
+}
+
 /// The buffers in order of their allocs, and the most bytes live at one time.
 pub(super) fn read(plan: &Plan, timeline: &Timeline) -> Result<(Vec<Life>, u64), Error> {
     let mut lives = Vec::with_capacity(plan.records.len());
@@ -23,17 +32,11 @@ pub(super) fn read(plan: &Plan, timeline: &Timeline) -> Result<(Vec<Life>, u64),
             Kind::Alloc(slot) => {
                 let record = &plan.records[slot as usize];
                 let buffer = record.buffer;
-                let end = record
-                    .free
-                    .map_or(timeline.end(), |free| timeline.time(free));
-                if !timeline.ordered(start, end) {
+                let end = record.free.map_or(timeline.end(), |free| timeline.time(free));
+                if !timeline.has_path(start, end) {
                     return Err(Error::FreeBeforeAlloc { buffer });
                 }
-                lives.push(Life {
-                    buffer,
-                    span: Span { start, end },
-                    whole: record.whole,
-                });
+                lives.push(Life { buffer, span: Span { start, end }, whole: record.whole });
                 // Only a plan that is refused can saturate: live buffers have distinct addresses.
                 live = live.saturating_add(buffer.size);
                 peak = peak.max(live);
@@ -58,11 +61,8 @@ fn check_overlaps(lives: &[Life], timeline: &Timeline) -> Result<(), Error> {
             && entry.0 < end
         {
             let (old_start, old) = *entry;
-            if !timeline.ordered(old.span.end, life.span.start) {
-                return Err(Error::UnorderedOverlap {
-                    first: old.buffer,
-                    second: life.buffer,
-                });
+            if !timeline.has_path(old.span.end, life.span.start) {
+                return Err(Error::UnorderedOverlap { first: old.buffer, second: life.buffer });
             }
             entry.0 = end;
             if old_end < end {

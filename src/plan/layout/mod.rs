@@ -1,14 +1,21 @@
 //! Placing physical memory under a finished graph.
 //!
 //! 1. `timeline` puts the nodes in one order, and `lives` reads each buffer's life from it.
-//! 2. `segments` cuts the addresses into runs of pages that are busy at the same times.
-//! 3. `greedy` finds memory for each segment.
+//! 2. `segments` cuts the addresses into runs of pages that the same buffers use.
+//! 3. `place` finds memory for each segment, by the best of `sweep`, `flow` and `gaps`.
 //! 4. `pieces` turns the result into as few mappings as it can.
 
-mod greedy;
+mod coarsen;
+mod flow;
+mod gaps;
+mod idle;
 mod lives;
+mod memory;
+mod network;
 mod pieces;
+mod place;
 mod segments;
+mod sweep;
 mod timeline;
 
 use super::{Buffer, Error, Plan, Policy};
@@ -85,11 +92,7 @@ impl PartialEq for Layout {
     fn eq(&self, other: &Self) -> bool {
         let extent = |buffer: &Buffer| (buffer.address, buffer.size);
         self.pieces == other.pieces
-            && self
-                .escapes
-                .iter()
-                .map(extent)
-                .eq(other.escapes.iter().map(extent))
+            && self.escapes.iter().map(extent).eq(other.escapes.iter().map(extent))
     }
 }
 
@@ -102,19 +105,16 @@ impl Plan {
     /// It fails if a free is not ordered after its alloc, or if buffers with addresses in common
     /// are not ordered. Only removals and [`add_alloc_at`](Self::add_alloc_at) can bring that about.
     pub fn layout(&self) -> Result<Layout, Error> {
-        let timeline = Timeline::new(&self.dag);
+        let timeline = Timeline::new(self);
         let (lives, peak_live_bytes) = lives::read(self, &timeline)?;
-        let segments = segments::cut(self, &timeline, &lives)?;
-        let blocks = greedy::place(&timeline, &segments)?;
-        let escaping = self
-            .live_records()
-            .filter(|(_, record)| record.free.is_none());
+        let pieces = place::place(self, &timeline, &lives, peak_live_bytes)?;
+        let escaping = self.live_records().filter(|(_, record)| record.free.is_none());
         let mut escapes: Vec<Buffer> = escaping.map(|(_, record)| record.buffer).collect();
         escapes.sort_unstable_by_key(|buffer| buffer.address);
         Ok(Layout {
             page_size: self.page_size(),
             policy: self.policy(),
-            pieces: pieces::assemble(self.page_size(), &segments, blocks),
+            pieces,
             escapes,
             peak_live_bytes,
         })

@@ -1,12 +1,10 @@
-//! Cutting the addresses in use into runs of pages that are busy at the same times.
+//! Cutting the addresses in use into runs of pages that the same buffers use.
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::lives::Life;
 use super::timeline::{Span, Timeline};
-use crate::plan::{Error, MAX_LAYOUT_WORK, Plan, Policy};
+use crate::plan::{Plan, Policy};
 
 /// What memory may lie under a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,96 +17,77 @@ pub(super) enum Shape {
     Exact,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Segment {
     /// Its address, in pages.
     pub(super) first: u64,
     pub(super) pages: u64,
-    /// When it is busy. Each span is ordered before the next.
-    pub(super) spans: SmallVec<[Span; 2]>,
+    /// From before the first alloc of its buffers to after the last free.
+    pub(super) span: Span,
     pub(super) shape: Shape,
     /// Whether a mapping must not run on into it from the page before.
     pub(super) walled: bool,
 }
 
-/// The segments, in order of address.
-pub(super) fn cut(plan: &Plan, timeline: &Timeline, lives: &[Life]) -> Result<Vec<Segment>, Error> {
-    let shift = plan.page_size().ilog2();
-    let pages = |life: &Life| life.buffer.address >> shift..((life.buffer.end() - 1) >> shift) + 1;
-    let is_exact =
-        |life: &Life| plan.policy() == Policy::ExactSize && life.buffer.size >= plan.page_size();
-    let rigid = union(
-        lives
-            .iter()
-            .filter(|life| life.whole || is_exact(life))
-            .map(pages),
-    );
-    let cuts = edges(lives.iter().map(pages), &rigid);
-    let escapes = lives
-        .iter()
-        .filter(|life| life.span.end == timeline.end())
-        .map(pages);
-    let reservations = plan
-        .reservations
-        .iter()
-        .map(|range| range.start >> shift..range.end >> shift);
-    let walls = edges(escapes.chain(reservations), &rigid);
+impl Segment {
+    pub(super) fn end(&self) -> u64 {
+        self.first + self.pages
+    }
 
-    let mut segments: Vec<Segment> = cuts
-        .windows(2)
-        .map(|pair| Segment {
-            first: pair[0],
-            pages: pair[1] - pair[0],
-            spans: SmallVec::new(),
-            shape: Shape::Loose,
-            walled: walls.binary_search(&pair[0]).is_ok(),
-        })
-        .collect();
-    let covered: Vec<Range<u32>> = lives
-        .iter()
-        .map(|life| {
-            let Range { start, end } = pages(life);
-            cuts.partition_point(|&cut| cut <= start) as u32 - 1
-                ..cuts.partition_point(|&cut| cut < end) as u32
-        })
-        .collect();
-    if covered.iter().map(ExactSizeIterator::len).sum::<usize>() > MAX_LAYOUT_WORK {
-        return Err(Error::TooMuchWork);
+    /// Whether one mapping may lie under both this segment and `next`.
+    pub(super) fn may_join(&self, next: &Segment) -> bool {
+        self.end() == next.first && !next.walled && self.shape.max(next.shape) == Shape::Loose
     }
-    for (life, covered) in lives.iter().zip(covered) {
-        let shape = match (is_exact(life), life.whole) {
-            (true, _) => Shape::Exact,
-            (false, true) => Shape::Whole,
-            (false, false) => Shape::Loose,
-        };
-        for segment in &mut segments[covered.start as usize..covered.end as usize] {
-            segment.shape = segment.shape.max(shape);
-            occupy(&mut segment.spans, life.span, timeline);
-        }
-    }
-    segments.retain(|segment| !segment.spans.is_empty());
-    segments.dedup_by(|next, last| {
-        let same = (last.shape, next.shape) == (Shape::Loose, Shape::Loose)
-            && last.first + last.pages == next.first
-            && !next.walled
-            && last.spans == next.spans;
-        if same {
-            last.pages += next.pages;
-        }
-        same
-    });
-    Ok(segments)
 }
 
-/// Adds a span that starts no earlier than the others, joined with those that do not precede it.
-pub(super) fn occupy(spans: &mut SmallVec<[Span; 2]>, mut span: Span, timeline: &Timeline) {
-    while let Some(&last) = spans.last()
-        && !timeline.ordered(last.end, span.start)
-    {
-        span = timeline.cover(last, span);
-        spans.pop();
+/// The segments, in order of address.
+pub(super) fn cut(plan: &Plan, timeline: &Timeline, lives: &[Life]) -> Vec<Segment> {
+    let page_size = plan.page_size();
+    let pages = |life: &Life| life.pages(page_size);
+    let shape = |life: &Life| match plan.policy() {
+        Policy::ExactSize if life.buffer.size >= page_size => Shape::Exact,
+        _ if life.whole => Shape::Whole,
+        _ => Shape::Loose,
+    };
+    let rigid = union(lives.iter().filter(|life| shape(life) != Shape::Loose).map(pages));
+    let cuts = edges(lives.iter().map(pages), &rigid);
+    let escapes = lives.iter().filter(|life| life.span.end == timeline.end()).map(pages);
+    let reservations =
+        plan.reservations.iter().map(|range| range.start / page_size..range.end / page_size);
+    let walls = edges(escapes.chain(reservations), &rigid);
+
+    // A segment tree over the runs between cuts, so that a buffer that covers many marks few.
+    let runs = cuts.len().saturating_sub(1);
+    let mut tree: Vec<Option<(Span, Shape)>> = vec![None; 2 * runs];
+    let mark = |cell: &mut Option<(Span, Shape)>, span, shape: Shape| {
+        *cell =
+            Some(cell.map_or((span, shape), |old| (timeline.cover(old.0, span), shape.max(old.1))));
+    };
+    for life in lives {
+        let Range { start, end } = pages(life);
+        let mut low = runs + cuts.partition_point(|&cut| cut <= start) - 1;
+        let mut high = runs + cuts.partition_point(|&cut| cut < end);
+        while low < high {
+            if low % 2 == 1 {
+                mark(&mut tree[low], life.span, shape(life));
+            }
+            if high % 2 == 1 {
+                mark(&mut tree[high - 1], life.span, shape(life));
+            }
+            (low, high) = (low.div_ceil(2), high / 2);
+        }
     }
-    spans.push(span);
+    for cell in 2..tree.len() {
+        if let Some((span, shape)) = tree[cell / 2] {
+            mark(&mut tree[cell], span, shape);
+        }
+    }
+    let segment = |(pair, cell): (&[u64], &Option<(Span, Shape)>)| {
+        let (first, (span, shape)) = (pair[0], (*cell)?);
+        let walled = walls.binary_search(&first).is_ok();
+        Some(Segment { first, pages: pair[1] - first, span, shape, walled })
+    };
+    cuts.windows(2).zip(&tree[runs..]).filter_map(segment).collect()
 }
 
 /// The ranges in order, with those that overlap joined.

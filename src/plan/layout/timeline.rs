@@ -5,6 +5,8 @@
 
 use std::cell::OnceCell;
 
+use crate::plan::Plan;
+use crate::plan::build::Kind;
 use crate::plan::dag::Dag;
 
 pub(super) type Time = u32;
@@ -27,25 +29,26 @@ pub(super) struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    pub(super) fn new(dag: &'a Dag) -> Self {
+    pub(super) fn new(plan: &'a Plan) -> Self {
+        let dag = &plan.dag;
         let order = dag.topological_order();
         let mut times = vec![0; dag.made() as usize];
         for (time, &node) in (1..).zip(&order) {
             times[node as usize] = time;
         }
-        let linked = |pair: &[u32]| dag.deps(pair[1]).iter().any(|dep| dep.index == pair[0]);
-        let is_chain = order.windows(2).all(linked);
+        let of_memory =
+            |node: &&u32| matches!(plan.kinds[**node as usize], Kind::Alloc(_) | Kind::Free(_));
+        let is_chain =
+            order.iter().filter(of_memory).is_sorted_by(|&&a, &&b| dag.surely_reaches(a, b));
         if !is_chain {
             dag.reach();
         }
-        Self {
-            dag,
-            order,
-            times,
-            is_chain,
-            backward: OnceCell::new(),
-            forward: OnceCell::new(),
-        }
+        Self { dag, order, times, is_chain, backward: OnceCell::new(), forward: OnceCell::new() }
+    }
+
+    /// Whether all alloc and free nodes are ordered. Other times are then never asked about.
+    pub(super) fn is_chain(&self) -> bool {
+        self.is_chain
     }
 
     pub(super) fn nodes(&self) -> &[u32] {
@@ -62,10 +65,7 @@ impl<'a> Timeline<'a> {
 
     /// The times that directly precede the node at `time`.
     pub(super) fn before(&self, time: Time) -> impl Iterator<Item = Time> {
-        self.dag
-            .deps(self.node(time))
-            .iter()
-            .map(|dep| self.time(dep.index))
+        self.dag.deps(self.node(time)).iter().map(|dep| self.time(dep.index))
     }
 
     /// Times with the same lane are usually ordered. Only a hint.
@@ -76,22 +76,25 @@ impl<'a> Timeline<'a> {
         self.dag.reach().chain(self.node(time))
     }
 
-    /// Whether `a` is `b`, or precedes it in every run.
+    /// As [`Self::ordered`], but it misses no path, however long the search takes.
+    pub(super) fn has_path(&self, a: Time, b: Time) -> bool {
+        self.ordered(a, b) || a < b && self.dag.reaches(self.node(a), self.node(b))
+    }
+
+    /// Whether `a` is `b`, or is known to precede it in every run.
     pub(super) fn ordered(&self, a: Time, b: Time) -> bool {
         a <= b
             && (self.is_chain
                 || a == 0
                 || b == self.end()
-                || self.dag.reaches(self.node(a), self.node(b)))
+                || self.dag.surely_reaches(self.node(a), self.node(b)))
     }
 
     /// A span that covers both, in every run.
     pub(super) fn cover(&self, a: Span, b: Span) -> Span {
         let (mut start, other) = (a.start.min(b.start), a.start.max(b.start));
         if !self.ordered(start, other) {
-            start = self
-                .backward()
-                .first(start, |time| self.ordered(time, other));
+            start = self.backward().first(start, |time| self.ordered(time, other));
         }
         let (mut end, other) = (a.end.max(b.end), a.end.min(b.end));
         if !self.ordered(other, end) {
@@ -119,9 +122,7 @@ impl<'a> Timeline<'a> {
             for time in (1..self.end()).rev() {
                 self.before(time).for_each(|dep| next[dep as usize] = time);
             }
-            let steps = (1..self.end())
-                .rev()
-                .map(|time| (time, next[time as usize]));
+            let steps = (1..self.end()).rev().map(|time| (time, next[time as usize]));
             Paths::new(self.end(), self.end(), steps)
         })
     }
@@ -140,29 +141,18 @@ struct Link {
 impl Paths {
     /// `steps` gives each time with its parent, parents first.
     fn new(end: Time, root: Time, steps: impl Iterator<Item = (Time, Time)>) -> Self {
-        let mut links = vec![
-            Link {
-                parent: root,
-                jump: root,
-                depth: 0
-            };
-            end as usize + 1
-        ];
+        let mut links = vec![Link { parent: root, jump: root, depth: 0 }; end as usize + 1];
         for (time, parent) in steps {
             let above = links[parent as usize];
             let far = links[above.jump as usize];
             let even = above.depth - far.depth == far.depth - links[far.jump as usize].depth;
             let jump = if even { far.jump } else { parent };
-            links[time as usize] = Link {
-                parent,
-                jump,
-                depth: above.depth + 1,
-            };
+            links[time as usize] = Link { parent, jump, depth: above.depth + 1 };
         }
         Self(links)
     }
 
-    /// The first time on the way to the root that passes `test`, which all later ones must pass too.
+    /// A time on the way to the root that passes `test`: the first, if all later ones pass too.
     fn first(&self, mut time: Time, test: impl Fn(Time) -> bool) -> Time {
         while !test(time) {
             let Link { parent, jump, .. } = self.0[time as usize];

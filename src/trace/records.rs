@@ -1,0 +1,101 @@
+//! From text to a header and records, whatever separates the fields.
+
+use super::Error;
+use super::header::Header;
+
+const DELIMITERS: [u8; 5] = *b",;\t| ";
+
+/// The header is looked for in this many lines that are not blank.
+const HEADER_LINES: usize = 100;
+
+pub(super) struct Table<'a> {
+    pub(super) header: Header,
+    pub(super) delimiter: u8,
+    pub(super) header_line: u64,
+    body: &'a str,
+}
+
+impl<'a> Table<'a> {
+    /// Finds the first line that names the required columns. What is above it is a title.
+    pub(super) fn find(text: &'a str) -> Result<Self, Error> {
+        let mut nearest = (1, vec!["lower", "upper", "size"]);
+        let mut offset = 0;
+        let lines = (1..).zip(text.split_inclusive('\n')).map(|(number, line)| {
+            offset += line.len();
+            (number, line, &text[offset..])
+        });
+        let lines: Vec<_> =
+            lines.filter(|(_, line, _)| !line.trim().is_empty()).take(HEADER_LINES).collect();
+        // Spaces come last, since a title may well mention the columns.
+        for delimiters in [&DELIMITERS[..4], &DELIMITERS[4..]] {
+            for &(header_line, line, body) in &lines {
+                for &delimiter in delimiters {
+                    let Some(Ok(names)) = reader(line.trim_end(), delimiter).records().next()
+                    else {
+                        continue;
+                    };
+                    let header = Header::new(fields(&names, delimiter));
+                    let missing = header.missing();
+                    if missing.is_empty() {
+                        return Ok(Self { header, delimiter, header_line, body });
+                    }
+                    if missing.len() < nearest.1.len() {
+                        nearest = (header_line, missing);
+                    }
+                }
+            }
+        }
+        let cause = match nearest.1.as_slice() {
+            _ if lines.is_empty() => "the trace is empty".to_owned(),
+            [_, _, _] => "there is no header".to_owned(),
+            names => format!("the header has no column named {}", names.join(" or ")),
+        };
+        let cause = cause
+            + "; a trace is CSV text that starts with id,lower,upper,size, with sizes in bytes";
+        Err(Error::Malformed { line: nearest.0, cause })
+    }
+
+    /// Each record below the header, with the line on which it starts.
+    pub(super) fn records(&self) -> impl Iterator<Item = Result<(u64, Vec<String>), Error>> {
+        let mut reader = reader(self.body, self.delimiter);
+        let mut record = csv::StringRecord::new();
+        std::iter::from_fn(move || {
+            let from = reader.position().clone();
+            let read = reader.read_record(&mut record);
+            let raw = self
+                .body
+                .get(from.byte() as usize..reader.position().byte() as usize)
+                .unwrap_or_default();
+            // The reader counts the empty lines before a record as part of it.
+            let own = raw.trim_start_matches('\n');
+            let line = self.header_line + from.line() + (raw.len() - own.len()) as u64;
+            let fault = |cause: String| Some(Err(Error::Malformed { line, cause }));
+            match read {
+                Ok(false) => None,
+                Err(error) => fault(error.to_string()),
+                Ok(true) if own.trim_end().contains('\n') && own.matches('"').count() % 2 == 1 => {
+                    fault("a quote is never closed, and would hide the rows below; close or remove it".to_owned())
+                }
+                Ok(true) => Some(Ok((line, fields(&record, self.delimiter)))),
+            }
+        })
+    }
+}
+
+fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes())
+}
+
+fn fields(record: &csv::StringRecord, delimiter: u8) -> Vec<String> {
+    // Spaces line columns up, so a run of them is one separator.
+    let fields = record.iter().filter(|field| delimiter != b' ' || !field.is_empty());
+    fields.map(|field| unwrap(field).to_owned()).collect()
+}
+
+/// Strips spaces, and the quoting that a CSV reader leaves: after a space, single, or a spreadsheet's `="..."`.
+fn unwrap(field: &str) -> &str {
+    let field = field.trim();
+    let inside = |(open, close)| field.strip_prefix(open)?.strip_suffix(close);
+    [("\"", '"'), ("=\"", '"'), ("'", '\'')].into_iter().find_map(inside).unwrap_or(field).trim()
+}

@@ -1,0 +1,88 @@
+//! The recorded models fit in little more than their peak.
+
+#![cfg(feature = "trace")]
+
+mod plan_support;
+
+use graphmem::plan::{Layout, Plan, Policy, check};
+use graphmem::trace::Trace;
+use plan_support::PAGE;
+use plan_support::oracle::allowance;
+
+fn models() -> Vec<(String, Trace)> {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/traces")).unwrap();
+    let paths = folder.map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "csv"));
+    let models: Vec<_> = paths
+        .map(|path| {
+            (path.display().to_string(), Trace::read(std::fs::File::open(path).unwrap()).unwrap())
+        })
+        .collect();
+    assert!(models.len() >= 8);
+    models
+}
+
+fn checked(plan: &Plan) -> Layout {
+    let layout = plan.layout().unwrap();
+    assert_eq!(check(plan, layout.pieces()), Ok(()));
+    layout
+}
+
+fn fits(layout: &Layout, permille: u64) -> bool {
+    layout.footprint_bytes() <= allowance(layout.peak_live_bytes(), permille)
+}
+
+#[test]
+fn each_model_fits_within_half_a_percent_of_its_peak_in_few_mappings() {
+    for (name, trace) in models() {
+        let (plan, buffers) = trace.plan(PAGE, Policy::Packed).unwrap();
+        assert!(buffers.iter().map(|it| it.size).eq(trace.rows().iter().map(|row| row.size)));
+        let layout = checked(&plan);
+        assert_eq!(layout.peak_live_bytes(), trace.peak_live_bytes());
+        assert!(fits(&layout, 1005) && layout.mappings() < 100, "{name}");
+    }
+}
+
+#[test]
+fn at_other_scales_nine_models_in_ten_fit_within_two_percent_and_all_within_six() {
+    let mut layouts = Vec::new();
+    for (_, trace) in models() {
+        for percent in [13, 37, 77, 131, 530] {
+            let rows = trace.rows().iter().map(|row| {
+                format!("{},{},{}\n", row.lower, row.upper, (row.size * percent).div_ceil(100))
+            });
+            let text = format!("lower,upper,size\n{}", rows.collect::<String>());
+            layouts.push(checked(
+                &Trace::read(text.as_bytes()).unwrap().plan(PAGE, Policy::Packed).unwrap().0,
+            ));
+        }
+    }
+    assert!(layouts.iter().all(|layout| fits(layout, 1060)));
+    assert!(layouts.iter().filter(|layout| fits(layout, 1020)).count() * 10 >= layouts.len() * 9);
+}
+
+#[test]
+fn with_every_twentieth_buffer_whole_the_median_model_fits_within_five_percent() {
+    let models = models();
+    let within = models.iter().filter(|(_, trace)| {
+        let (mut plan, buffers) = trace.plan(PAGE, Policy::Packed).unwrap();
+        for buffer in buffers.iter().step_by(20) {
+            plan.keep_whole(buffer.node).unwrap();
+        }
+        fits(&checked(&plan), 1050)
+    });
+    assert!(within.count() * 2 > models.len());
+}
+
+#[test]
+fn under_exact_size_each_large_buffer_has_a_piece_of_its_rounded_size() {
+    for (_, trace) in models() {
+        let (plan, buffers) = trace.plan(PAGE, Policy::ExactSize).unwrap();
+        let layout = checked(&plan);
+        for buffer in buffers.iter().filter(|buffer| buffer.size >= PAGE) {
+            let piece =
+                layout.pieces().iter().find(|piece| piece.addresses.contains(&buffer.address));
+            assert_eq!(piece.map(|piece| piece.size), Some(buffer.size.next_multiple_of(PAGE)));
+        }
+    }
+}
