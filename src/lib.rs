@@ -35,11 +35,13 @@
 //! - [`backend`] is the devices: this process's own memory and threads, or a GPU.
 //! - [`pool`] owns the physical memory, and leases it to launches. A runtime with its own executor
 //!   needs only these three.
+//! - [`heap`] is the host's side of `malloc` and `free` inside kernels.
 //! - The graph layer is at this crate's root: start with [`Device`], [`Graph`] and [`Stream`].
 
 pub mod backend;
 mod error;
 mod graph;
+pub mod heap;
 pub mod plan;
 pub mod pool;
 mod sync;
@@ -49,4 +51,4 @@ pub mod trace;
 pub use backend::{Backend, BackendKind, HostLaunch, ModuleSource};
 pub use error::{CaptureError, Error, Result, UpdateFailure, hip_code};
 pub use graph::*;
-pub use plan::{NodeId, Policy};
+pub use plan::{NodeId, Peak, Policy, Sharing};

@@ -106,8 +106,12 @@ impl Graph {
     /// Adds an alloc node, and returns it with its buffer's address, which never changes.
     ///
     /// With no free node in this graph, the buffer *escapes*: it is live from each launch until it is freed.
-    pub fn add_alloc(&mut self, deps: &[NodeId], size: u64) -> Result<(NodeId, Address)> {
-        let node = self.add_node(deps, Alloc::new(size))?;
+    pub fn add_alloc(
+        &mut self,
+        deps: &[NodeId],
+        alloc: impl Into<Alloc>,
+    ) -> Result<(NodeId, Address)> {
+        let node = self.add_node(deps, alloc.into())?;
         Ok((node, self.address(node)?))
     }
 
@@ -179,6 +183,7 @@ impl Graph {
             Ok::<_, Error>(base)
         })?;
         device.0.registry.declare(buffer.address, buffer.size);
+        alloc.describe(&mut self.plan, buffer.node)?;
         Ok(buffer.node)
     }
 

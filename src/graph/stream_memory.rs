@@ -10,22 +10,27 @@ use super::block::{Block, tracked};
 use super::operation::Memory;
 use super::params::forbid_in_host_fn;
 use super::{Address, Alloc, Extent, MemoryClass, NodeParams, Stream};
-use crate::Result;
 use crate::backend::{Command, Transfer};
+use crate::{Error, Result};
 
 impl Stream {
-    /// Allocates `size` bytes for the work that follows on the stream. In a capture this adds an
-    /// alloc node. Outside one, the memory is the back end's own, and no graph counter includes it.
-    pub fn malloc_async(&self, size: u64) -> Result<Address> {
+    /// Allocates memory for the work that follows on the stream. In a capture this adds an alloc
+    /// node. Outside one, the memory is the back end's own: no graph counter includes it, and it
+    /// can have no peers.
+    pub fn malloc_async(&self, alloc: impl Into<Alloc>) -> Result<Address> {
         forbid_in_host_fn("malloc_async")?;
+        let alloc: Alloc = alloc.into();
         let captured = self.captured(|recording| {
-            let node = recording.add(self.lane.id, Alloc::new(size).into())?;
+            let node = recording.add(self.lane.id, alloc.clone().into())?;
             recording.graph.address(node)
         });
         if let Some(address) = captured {
             return address;
         }
-        let (device, size) = (&self.device, checked_size(&[size])?);
+        if !alloc.peers.is_empty() {
+            return Err(Error::invalid("allocation", "only a graph's buffer can have peers"));
+        }
+        let (device, size) = (&self.device, checked_size(&[alloc.size])?);
         let ready = device.pool().prepare_fence(self.queue())?;
         // SAFETY: the stream is live.
         let start = Address(unsafe { device.execution().allocate_async(self.lane.raw, size) }?);

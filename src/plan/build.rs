@@ -1,6 +1,7 @@
 //! The plan itself: its nodes, its buffers, and the rules for changing them.
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use super::addresses::Addresses;
 use super::dag::Dag;
@@ -48,6 +49,8 @@ pub struct Plan {
     pub(super) kinds: Vec<Kind>,
     pub(super) records: Vec<Record>,
     pub(super) reservations: Reservations,
+    /// By record.
+    pub(super) labels: BTreeMap<u32, Arc<str>>,
     addresses: Addresses,
     /// Built by the first search by address, and kept current from then on.
     lookup: OnceLock<Lookup>,
@@ -68,6 +71,7 @@ impl Plan {
             kinds: Vec::new(),
             records: Vec::new(),
             reservations: Reservations::new(page_size),
+            labels: BTreeMap::new(),
             addresses: Addresses::new(page_size, policy),
             lookup: OnceLock::new(),
         })
@@ -93,6 +97,7 @@ impl Plan {
             kinds: self.kinds.clone(),
             records: self.records.clone(),
             reservations: self.reservations.clone(),
+            labels: self.labels.clone(),
             addresses: Addresses::new(self.page_size, self.policy),
             lookup: OnceLock::new(),
         }
@@ -192,6 +197,10 @@ impl Plan {
         Ok(())
     }
 
+    pub(crate) fn is_whole(&self, buffer: NodeId) -> bool {
+        self.slot(buffer).is_ok_and(|slot| self.records[slot as usize].whole)
+    }
+
     /// Makes `to` depend on `from`, whichever was made first.
     pub fn add_edge(&mut self, from: NodeId, to: NodeId) -> Result<(), Error> {
         self.dag.add_edge(from, to)
@@ -288,7 +297,7 @@ impl Plan {
         })
     }
 
-    fn slot(&self, node: NodeId) -> Result<u32, Error> {
+    pub(super) fn slot(&self, node: NodeId) -> Result<u32, Error> {
         match self.kinds[self.dag.find(node)? as usize] {
             Kind::Alloc(slot) => Ok(slot),
             _ => Err(Error::NotAnAlloc { node }),

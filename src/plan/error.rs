@@ -93,7 +93,6 @@ pub enum Error {
 
 impl Error {
     /// The same error, with every node it names passed through `f`.
-    #[allow(dead_code)]
     pub(crate) fn map_nodes(mut self, f: impl Fn(NodeId) -> NodeId) -> Error {
         let named = match &mut self {
             Self::UnknownNode { node }

@@ -34,6 +34,7 @@ mod contract;
 mod counter;
 mod dag;
 mod error;
+mod explain;
 mod grow;
 mod layout;
 mod lookup;
@@ -49,6 +50,7 @@ pub use check::{Violation, check};
 pub use contract::Step;
 pub use counter::AddressCounter;
 pub use error::Error;
+pub use explain::{Labelled, Peak, Sharing};
 pub use layout::{Layout, Piece};
 pub use node::{Buffer, NodeId};
 

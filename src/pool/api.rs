@@ -153,6 +153,12 @@ impl Pool {
         self.0.sweep(|state| state.garbage.doomed == 0)
     }
 
+    /// Waits for all work on the device, including work that the pool never saw.
+    #[allow(dead_code, reason = "only the heap needs it, and loom builds the pool alone")]
+    pub(crate) fn synchronize_device(&self) -> Result<()> {
+        self.0.memory.synchronize()
+    }
+
     /// A fence to record on `queue`, for work that touches no graph memory.
     #[allow(dead_code, reason = "only the graph layer needs it, and loom builds the pool alone")]
     pub(crate) fn prepare_fence(&self, queue: Queue) -> Result<Unrecorded> {

@@ -4,6 +4,7 @@ mod program;
 
 use std::process::Command;
 
+use graphmem::heap::Heap;
 use program::{Program, output_of, sources};
 
 /// A module with a test for each of a C++ program's, and one that none is left out.
@@ -83,17 +84,13 @@ suite! {
     waves_of_64_lanes_share_searches,
 }
 
-/// The metadata, report and capacity bytes of a heap, as docs/heap.md gives them.
-fn documented_layout(size: u64) -> [u64; 3] {
-    let page = ((1 << size.ilog2()) / 512).clamp(4096, 65536);
-    let shards = size.div_ceil(256 * page);
-    let metadata = 512 + shards * (3584 + 2 * page);
-    let report = 512 + shards * 2048;
-    [metadata, report, (size - metadata) / page * page]
+fn layout_in_rust(size: u64) -> [u64; 3] {
+    let heap = Heap::new(0, size).unwrap();
+    [heap.metadata_bytes(), 8 * heap.report_words() as u64, heap.capacity_bytes()]
 }
 
 #[test]
-fn the_documented_formulas_are_the_headers() {
+fn rust_and_the_header_agree_on_the_layout() {
     let sizes: Vec<u64> = (16..38)
         .map(|shift| 1 << shift)
         .flat_map(|power| [power, power + 1, power / 2 * 3, 2 * power - 1])
@@ -103,8 +100,7 @@ fn the_documented_formulas_are_the_headers() {
         .split_whitespace()
         .map(|number| number.parse().unwrap())
         .collect();
-    let documented: Vec<u64> = sizes.into_iter().flat_map(documented_layout).collect();
-    assert_eq!(printed, documented);
+    assert_eq!(printed, Vec::from_iter(sizes.into_iter().flat_map(layout_in_rust)));
 }
 
 #[test]

@@ -11,10 +11,13 @@ pub use kernel::{Dim3, KernelArg, KernelCall};
 pub use memcpy::{Memcpy, Pitched};
 pub use memset::Memset;
 
+use std::sync::Arc;
+
 use super::{Address, Graph};
 use crate::Error;
+use crate::plan::{self, NodeId, Plan};
 
-/// The parameters of an alloc node.
+/// The parameters of an alloc node. A size in bytes converts into this.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Alloc {
@@ -24,12 +27,14 @@ pub struct Alloc {
     pub peers: Vec<u32>,
     /// Whether the buffer must lie in a single mapping. That costs memory, so mark few.
     pub whole: bool,
+    /// Its name in reports.
+    pub label: Option<Arc<str>>,
 }
 
 impl Alloc {
     /// A buffer of `size` bytes for this device alone.
     pub fn new(size: u64) -> Self {
-        Self { size, peers: Vec::new(), whole: false }
+        Self { size, peers: Vec::new(), whole: false, label: None }
     }
 
     /// Gives the device numbered `peer` access too.
@@ -43,6 +48,26 @@ impl Alloc {
     #[must_use]
     pub fn whole(self) -> Self {
         Self { whole: true, ..self }
+    }
+
+    /// Names the buffer in reports. A label is any text, and need not be unique.
+    #[must_use]
+    pub fn label(self, label: impl Into<Arc<str>>) -> Self {
+        Self { label: Some(label.into()), ..self }
+    }
+
+    /// Tells a plan what it needs to know of the buffer beside its size.
+    pub(super) fn describe(&self, plan: &mut Plan, node: NodeId) -> Result<(), plan::Error> {
+        if self.whole {
+            plan.keep_whole(node)?;
+        }
+        self.label.clone().map_or(Ok(()), |label| plan.set_label(node, label))
+    }
+}
+
+impl From<u64> for Alloc {
+    fn from(size: u64) -> Self {
+        Self::new(size)
     }
 }
 

@@ -9,27 +9,33 @@ use std::collections::BTreeSet;
 use super::memory::Memory;
 use super::network::Network;
 use super::segments::Segment;
-use super::timeline::Timeline;
+use super::timeline::{Span, Timeline};
+
+/// The steps that a flow may take, so that the time for a layout stays near-linear.
+const BUDGET: usize = 1 << 25;
 
 /// Idle blocks at one node: the pages and the number of each.
 type Stock = BTreeSet<(u64, usize)>;
 
-/// `None` if it would need `to_beat` pages or more, or take more than `budget` steps.
-pub(super) fn place(
+/// Hands on as much as possible between spans that each need some amount. `None` if that takes too long.
+pub(super) fn solve(
     timeline: &Timeline,
-    segments: &[Segment],
-    to_beat: u64,
-    budget: usize,
-) -> Option<Memory> {
-    let times = timeline.end() as usize + 1;
+    needs: impl Iterator<Item = (Span, u64)>,
+) -> Option<Network> {
     let edges =
         (1..timeline.end()).flat_map(|time| timeline.before(time).map(move |dep| [dep, time]));
-    let mut network = Network::new(times, edges.collect());
-    for segment in segments {
-        network.supply[segment.span.end as usize] += segment.pages;
-        network.demand[segment.span.start as usize] += segment.pages;
+    let mut network = Network::new(timeline.end() as usize + 1, edges.collect());
+    for (span, amount) in needs {
+        network.supply[span.end as usize] += amount;
+        network.demand[span.start as usize] += amount;
     }
-    network.solve(budget)?;
+    network.solve(BUDGET).map(|()| network)
+}
+
+/// `None` if it would need `to_beat` pages or more, or take too long.
+pub(super) fn place(timeline: &Timeline, segments: &[Segment], to_beat: u64) -> Option<Memory> {
+    let times = timeline.end() as usize + 1;
+    let network = solve(timeline, segments.iter().map(|segment| (segment.span, segment.pages)))?;
     if network.demand.iter().sum::<u64>() >= to_beat {
         return None;
     }

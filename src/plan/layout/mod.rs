@@ -8,17 +8,22 @@
 mod coarsen;
 mod flow;
 mod gaps;
+mod heaviest;
 mod idle;
 mod lives;
 mod memory;
 mod network;
+mod physical;
 mod pieces;
 mod place;
 mod segments;
 mod sweep;
 mod timeline;
 
+use std::sync::OnceLock;
+
 use super::{Buffer, Error, Plan, Policy};
+pub(super) use heaviest::heaviest;
 use timeline::Timeline;
 
 /// One piece of physical memory, mapped whole at every one of its addresses.
@@ -45,6 +50,8 @@ pub struct Layout {
     pieces: Vec<Piece>,
     escapes: Vec<Buffer>,
     peak_live_bytes: u64,
+    /// The mappings by address, found when first needed.
+    windows: OnceLock<Vec<physical::Window>>,
 }
 
 impl Layout {
@@ -82,7 +89,8 @@ impl Layout {
     /// [`Plan::topological_order`].
     ///
     /// On a chain that is the peak. A branching graph can run in other orders, which may keep more
-    /// alive and which the footprint must cover, so there it is a lower bound.
+    /// alive and which the footprint must cover, so there it is a lower bound. [`Plan::peak`] has
+    /// the exact figure.
     pub fn peak_live_bytes(&self) -> u64 {
         self.peak_live_bytes
     }
@@ -117,6 +125,7 @@ impl Plan {
             pieces,
             escapes,
             peak_live_bytes,
+            windows: OnceLock::new(),
         })
     }
 }

@@ -74,6 +74,11 @@ impl Network {
         }
     }
 
+    /// For each node, whether more supply there would meet more demand.
+    pub(super) fn reaches_demand(&self) -> impl Iterator<Item = bool> + use<> {
+        self.distances().0.into_iter().map(|height| height != UNREACHED)
+    }
+
     /// Passes a node's supply downhill, and lifts the node if some is left. Returns the steps taken.
     fn discharge(
         &mut self,

@@ -7,9 +7,7 @@ use super::timeline::Timeline;
 use super::{Piece, coarsen, flow, gaps, pieces, sweep};
 use crate::plan::{Error, MAX_MAPPINGS, Plan};
 
-/// Steps that the exact method may take, and the search for gaps. Both are limited so that the
-/// time for a layout stays near-linear, and the sweep's result stands if they run out.
-const FLOW_BUDGET: usize = 1 << 25;
+/// Steps that the search for gaps may take, so that the time for a layout stays near-linear.
 const GAPS_BUDGET: usize = 1 << 22;
 
 /// Past this many mappings, memory is spent to have fewer. A small graph is kept exact for as long
@@ -79,7 +77,7 @@ pub(super) fn place(
 
     if is_loose
         && best.pages > peak_pages
-        && let Some(memory) = flow::place(timeline, &segments, best.pages, FLOW_BUDGET)
+        && let Some(memory) = flow::place(timeline, &segments, best.pages)
     {
         let exact = finish(&segments, memory);
         if exact.mappings <= most_mappings {
