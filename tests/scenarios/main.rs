@@ -1,0 +1,7 @@
+//! What users of graph memory run into, on every back end.
+
+mod footprint;
+mod lifetimes;
+mod pressure;
+#[path = "../support/mod.rs"]
+mod support;
