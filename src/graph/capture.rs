@@ -29,6 +29,15 @@ impl Capture {
     }
 }
 
+/// Abandons a capture when dropped, unless it has ended.
+struct Cancel(Arc<Capture>, u64);
+
+impl Drop for Cancel {
+    fn drop(&mut self) {
+        self.0.abandon_if_begun_on(self.1);
+    }
+}
+
 impl Recording {
     /// The stream's tail, with no node twice.
     pub(super) fn tail(&mut self, stream: u64) -> &mut Vec<NodeId> {
@@ -99,11 +108,12 @@ impl Stream {
         self.finish_capture(|_| None).map(drop)
     }
 
-    /// Captures what `record` does on this stream. If it fails, the capture is cancelled.
+    /// Captures what `record` does on this stream. If it fails or panics, the capture is cancelled.
     pub fn capture<T>(&self, record: impl FnOnce() -> Result<T>) -> Result<(Graph, T)> {
         self.begin_capture()?;
-        let outcome = record().and_then(|value| Ok((self.end_capture()?, value)));
-        outcome.inspect_err(|_| _ = self.cancel_capture())
+        let _cancel = self.lane.capture.lock().clone().map(|it| Cancel(it, self.lane.id));
+        let value = record()?;
+        Ok((self.end_capture()?, value))
     }
 
     /// Whether calls on this stream are being recorded.

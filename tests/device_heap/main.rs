@@ -1,6 +1,9 @@
 //! The in-kernel heap's own source, compiled as plain C++ and run on host threads.
 
+mod from_rust;
 mod program;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::process::Command;
 

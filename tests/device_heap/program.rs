@@ -40,9 +40,13 @@ impl Program {
         Command::new(self.built.get_or_init(|| self.build()).join("program"))
     }
 
+    pub(crate) fn code_object(&self, name: &str) -> PathBuf {
+        self.built.get_or_init(|| self.build()).join(format!("{name}.so"))
+    }
+
     fn build(&self) -> PathBuf {
         let mut hasher = DefaultHasher::new();
-        (compiler(), FLAGS, self.source, self.flags).hash(&mut hasher);
+        (compiler(), FLAGS, self.source, self.flags, self.code_objects).hash(&mut hasher);
         hash_tree(&kernels(), &mut hasher);
         hash_tree(&sources(), &mut hasher);
         let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));

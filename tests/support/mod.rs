@@ -3,7 +3,7 @@
 //! [`cases!`] turns a function into two tests: `host::name`, and an ignored `gpu::name`. The GPU is
 //! the one that `GRAPHMEM_TEST_BACKEND` names, or else whichever there is.
 
-#![allow(dead_code, reason = "each test binary uses part of it")]
+#![allow(dead_code, unused_macros, unused_imports, reason = "each test binary uses part of it")]
 
 #[path = "../../kernels/cases.rs"]
 mod case_kernels;

@@ -1,0 +1,12 @@
+//! The graph layer's calls, one area at a time, on every back end.
+
+mod capture;
+mod composition;
+mod edits;
+mod explain;
+mod host_side;
+mod refusals;
+#[path = "../support/mod.rs"]
+mod support;
+mod transfers;
+mod update;
