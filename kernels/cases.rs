@@ -41,6 +41,7 @@ fn hold(launch: &HostLaunch<'_>) {
 pub(crate) fn source() -> ModuleSource {
     ModuleSource::new()
         .cuda(include_str!("cases.ptx"))
+        .hip(include_str!("cases.cu"))
         .host("fill", |launch| output(launch).fill(launch.arg(2)))
         .host("increment", |launch| output(launch).iter_mut().for_each(|n| *n = n.wrapping_add(1)))
         .host("accumulate", |launch| pairs(launch).for_each(|(sum, n)| *sum = sum.wrapping_add(*n)))

@@ -49,6 +49,7 @@ impl Pattern {
     pub(crate) fn load(device: &Device) -> Result<Self> {
         let source = ModuleSource::new()
             .cuda(include_str!("pattern.ptx"))
+            .hip(include_str!("pattern.cu"))
             .host("write_pattern", write_on_host)
             .host("check_pattern", check_on_host);
         // SAFETY: PTX is text, not a binary image.

@@ -1,6 +1,6 @@
 //! The interface that the graph layer needs: streams, plain allocations, kernels and native graphs.
 
-use super::{BackendKind, Command, ModuleSource, RawStream, Step, VirtualMemory};
+use super::{BackendKind, Command, Diagnosis, ModuleSource, RawStream, Step, VirtualMemory};
 use crate::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,11 @@ pub(crate) trait Execution: VirtualMemory {
     fn physical_bytes(&self) -> Result<u64>;
     /// Whether `device` may use the mapping at `address`.
     fn has_access(&self, address: u64, device: u32) -> bool;
+
+    /// What is known of the device. On a GPU, the first call in a process runs the self-test.
+    fn diagnose(&self) -> Result<Diagnosis> {
+        Ok(Diagnosis::of(self))
+    }
 
     /// Whether the memory of this command must lie in a single mapping.
     fn needs_whole(&self, _command: &Command) -> bool {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Access, BackendKind, Command, Execution, MemoryKind, ModuleSource, RawChunk, RawEvent, RawExec,
-    RawFunction, RawModule, RawStream, Step, VirtualMemory,
+    Access, BackendKind, Command, Diagnosis, Execution, MemoryKind, ModuleSource, RawChunk,
+    RawEvent, RawExec, RawFunction, RawModule, RawStream, Step, VirtualMemory,
 };
 use crate::Result;
 
@@ -121,6 +121,7 @@ impl Execution for Intercepted {
         device_count() -> u32;
         physical_bytes() -> Result<u64>;
         has_access(address: u64, device: u32) -> bool;
+        diagnose() -> Result<Diagnosis>;
         needs_whole(command: &Command) -> bool;
         needs_whole_escapes() -> bool;
         exclude_transfers(access: &mut dyn FnMut()) -> ();

@@ -5,8 +5,9 @@
 //! graph layer. A [`Backend`] provides both. Back ends hold no policy and validate nothing.
 
 mod command;
+mod diagnosis;
 mod execution;
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "hip"))]
 mod gpu;
 mod host;
 mod intercept;
@@ -15,6 +16,7 @@ mod select;
 mod source;
 
 pub(crate) use command::{Arguments, Command, Fill, HostTask, Launch, Step, Strided, Transfer};
+pub use diagnosis::{Diagnosis, SelfTest};
 pub(crate) use execution::{Execution, MemoryKind, RawExec, RawFunction, RawModule};
 pub use host::{HostOptions, Schedule};
 pub use intercept::Call;

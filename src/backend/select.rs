@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::host::Host;
 use super::intercept::Intercepted;
-use super::{Call, Execution, HostOptions, VirtualMemory};
+use super::{Call, Diagnosis, Execution, HostOptions, VirtualMemory};
 use crate::{Error, Result};
 
 /// Which back end to open.
@@ -59,20 +59,32 @@ pub struct Backend(pub(crate) Arc<dyn Execution>);
 
 impl Backend {
     /// Opens the device numbered `ordinal`.
+    ///
+    /// The first time that a process opens a GPU, kernels check that it can alias and remap memory.
+    /// One that fails is [`Error::Unavailable`], even for `Auto`: the host is no substitute for it.
     pub fn open(kind: BackendKind, ordinal: u32) -> Result<Self> {
+        let backend = Self::open_untested(kind, ordinal)?;
+        backend.0.diagnose()?.verdict().map(|()| backend)
+    }
+
+    /// Describes a device, even one that [`Self::open`] refuses for failing its self-test.
+    pub fn diagnose(kind: BackendKind, ordinal: u32) -> Result<Diagnosis> {
+        Self::open_untested(kind, ordinal)?.0.diagnose()
+    }
+
+    fn open_untested(kind: BackendKind, ordinal: u32) -> Result<Self> {
         match kind {
-            BackendKind::Auto => {
-                for kind in [BackendKind::Hip, BackendKind::Cuda] {
-                    match Self::open(kind, ordinal) {
-                        Err(Error::Unavailable { .. }) => {}
-                        opened => return opened,
-                    }
-                }
-                Self::open(BackendKind::Host, ordinal)
-            }
+            BackendKind::Auto => [BackendKind::Hip, BackendKind::Cuda]
+                .into_iter()
+                .map(|kind| Self::open_untested(kind, ordinal))
+                .find(|opened| !matches!(opened, Err(Error::Unavailable { .. })))
+                .unwrap_or_else(|| Self::open_untested(BackendKind::Host, ordinal)),
             BackendKind::Host => Self::host(HostOptions::new().device(ordinal, 1)),
             #[cfg(feature = "cuda")]
             BackendKind::Cuda => super::gpu::open_cuda(ordinal).map(Self),
+            #[cfg(feature = "hip")]
+            BackendKind::Hip => super::gpu::open_hip(ordinal).map(Self),
+            #[cfg(not(all(feature = "cuda", feature = "hip")))]
             _ => Err(Error::Unavailable {
                 backend: kind.name(),
                 reason: format!("graphmem was built without the `{kind}` feature"),

@@ -14,6 +14,8 @@ pub(crate) type HostKernel = Arc<dyn Fn(&HostLaunch<'_>) + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct ModuleSource {
     pub(crate) cuda: Option<Vec<u8>>,
+    pub(crate) hip: Option<Vec<u8>>,
+    pub(crate) hip_headers: BTreeMap<String, String>,
     pub(crate) host: BTreeMap<String, HostKernel>,
 }
 
@@ -27,6 +29,21 @@ impl ModuleSource {
     #[must_use]
     pub fn cuda(mut self, image: impl Into<Vec<u8>>) -> Self {
         self.cuda = Some(image.into());
+        self
+    }
+
+    /// Sets the code for HIP: a code object or a bundle of them, or else source, which hipRTC
+    /// compiles for the device that loads it.
+    #[must_use]
+    pub fn hip(mut self, code: impl Into<Vec<u8>>) -> Self {
+        self.hip = Some(code.into());
+        self
+    }
+
+    /// Adds a header that the HIP source may include by this name.
+    #[must_use]
+    pub fn hip_header(mut self, name: &str, text: impl Into<String>) -> Self {
+        self.hip_headers.insert(name.to_owned(), text.into());
         self
     }
 

@@ -7,8 +7,8 @@ use super::native_graph::{NativeGraph, argument_pointers, host_node, place};
 use super::table::{Location, READ_WRITE, Slot, call, returned};
 use super::{Gpu, Vendor};
 use crate::backend::{
-    BackendKind, Command, Execution, MemoryKind, ModuleSource, RawExec, RawFunction, RawModule,
-    RawStream, Step,
+    BackendKind, Command, Diagnosis, Execution, MemoryKind, ModuleSource, RawExec, RawFunction,
+    RawModule, RawStream, Step,
 };
 use crate::{Error, Result, hip_code};
 
@@ -44,6 +44,29 @@ impl<V: Vendor> Execution for Gpu<V> {
             returned(|out| unsafe { call!(v, t.get_access, out, &location, address) })
         });
         flags == Ok(READ_WRITE.into())
+    }
+
+    fn diagnose(&self) -> Result<Diagnosis> {
+        Ok(Diagnosis {
+            versions: self.vendor.versions(),
+            self_tests: self.self_tests()?,
+            restrictions: V::RESTRICTIONS,
+            ..Diagnosis::of(self)
+        })
+    }
+
+    fn needs_whole(&self, command: &Command) -> bool {
+        V::NEEDS_WHOLE_BUFFERS
+            && match command {
+                Command::Fill(_) => true,
+                Command::Transfer(transfer) => !transfer.is_linear(),
+                Command::Kernel(_) | Command::Host(_) => false,
+            }
+    }
+
+    fn needs_whole_escapes(&self) -> bool {
+        // Any memset or copy may be aimed at them later.
+        V::NEEDS_WHOLE_BUFFERS
     }
 
     fn create_stream(&self) -> Result<RawStream> {
@@ -141,7 +164,7 @@ impl<V: Vendor> Execution for Gpu<V> {
     }
 
     fn load_module(&self, source: &ModuleSource) -> Result<RawModule> {
-        let image = self.vendor.image(source)?;
+        let image = self.on_device(|v, _| v.image(source))?;
         self.on_device(|v, t| {
             // SAFETY: whoever loads a module vouches for its code; the driver copies the image.
             returned(|out| unsafe { call!(v, t.load_module, out, image.as_ptr().cast()) })
@@ -175,7 +198,14 @@ impl<V: Vendor> Execution for Gpu<V> {
     }
 
     unsafe fn patch(&self, exec: RawExec, step: usize, command: &Command) -> Result<()> {
-        let slot = Slot::Existing { exec: exec.0, node: self.graphs.lock()[&exec.0].nodes[step] };
+        let (node, was_linear) = {
+            let native = &self.graphs.lock()[&exec.0];
+            (native.nodes[step], native.linear[step])
+        };
+        if !V::can_patch(command, was_linear) {
+            return Err(Error::invalid("update", "the driver cannot make it in place"));
+        }
+        let slot = Slot::Existing { exec: exec.0, node };
         // SAFETY: the caller's promise, and the node is one of this exec's graph.
         self.on_device(|v, _| unsafe { place(v, slot, command) }).map(drop)
     }

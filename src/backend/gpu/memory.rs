@@ -70,16 +70,12 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
     }
 
     fn reserve(&self, size: u64) -> Result<u64> {
-        let alignment = self.page_size;
-        self.on_device(|v, t| {
-            // SAFETY: the output is valid.
-            returned(|out| unsafe { call!(v, t.reserve, out, size, alignment, 0, 0) })
-        })
+        self.on_device(|v, _| v.reserve(size, self.page_size))
     }
 
     unsafe fn unreserve(&self, base: u64, size: u64) -> Result<()> {
         // SAFETY: the caller names one whole, empty reservation.
-        self.on_device(|v, t| unsafe { call!(v, t.unreserve, base, size) })
+        self.on_device(|v, _| unsafe { v.unreserve(base, size) })
     }
 
     fn create(&self, size: u64) -> Result<RawChunk> {
@@ -94,30 +90,27 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
 
     unsafe fn release(&self, chunk: RawChunk, size: u64) -> Result<()> {
         // SAFETY: the caller gives up a live chunk.
-        self.on_device(|v, t| unsafe { call!(v, t.release, chunk.0) })?;
+        self.on_device(|v, _| unsafe { v.release(chunk.0, size) })?;
         self.physical.fetch_sub(size, Relaxed);
         Ok(())
     }
 
     unsafe fn map(&self, address: u64, size: u64, chunk: RawChunk) -> Result<()> {
         // SAFETY: the caller names a live chunk and an unmapped range of ours.
-        self.on_device(|v, t| unsafe { call!(v, t.map, address, size, 0, chunk.0, 0) })
+        self.on_device(|v, _| unsafe { v.map(address, size, chunk.0) })
     }
 
     unsafe fn set_access(&self, access: &Access<'_>) -> Result<()> {
         let devices: SmallVec<[_; 2]> = (access.peers.iter().chain([&self.ordinal]))
             .map(|&id| AccessDescriptor { location: Location::device(id), flags: READ_WRITE })
             .collect();
-        let (start, len) = (access.pages.start, access.pages.end - access.pages.start);
-        // SAFETY: the caller names whole mappings of ours, and the list is valid for the call.
-        self.on_device(|v, t| unsafe {
-            call!(v, t.set_access, start, len, devices.as_ptr(), devices.len())
-        })
+        // SAFETY: the caller names whole mappings of ours.
+        self.on_device(|v, _| unsafe { v.set_access(access.pages.clone(), &devices) })
     }
 
     unsafe fn unmap(&self, address: u64, size: u64) -> Result<()> {
         // SAFETY: the caller names one idle mapping.
-        self.on_device(|v, t| unsafe { call!(v, t.unmap, address, size) })
+        self.on_device(|v, _| unsafe { v.unmap(address, size) })
     }
 
     fn create_event(&self) -> Result<RawEvent> {

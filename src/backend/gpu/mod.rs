@@ -3,10 +3,14 @@
 //! HIP and CUDA's driver API have the same calls with the same C signatures, so most of a vendor's
 //! part is a list of function pointers ([`Table`]). What differs is behind [`Vendor`].
 
+#[cfg(feature = "cuda")]
 mod cuda;
 mod execution;
+#[cfg(feature = "hip")]
+mod hip;
 mod memory;
 mod native_graph;
+mod self_test;
 mod table;
 
 use std::collections::HashMap;
@@ -14,7 +18,10 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
+#[cfg(feature = "cuda")]
 pub(super) use self::cuda::open as open_cuda;
+#[cfg(feature = "hip")]
+pub(super) use self::hip::open as open_hip;
 use self::native_graph::NativeGraph;
 use self::table::{Table, Vendor};
 

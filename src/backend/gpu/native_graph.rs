@@ -14,6 +14,8 @@ use crate::backend::{Command, HostTask, Launch, Step};
 pub(super) struct NativeGraph {
     pub(super) graph: Handle,
     pub(super) nodes: Vec<Handle>,
+    /// For each node, whether it was made as a copy of a single row.
+    pub(super) linear: Vec<bool>,
 }
 
 /// A pointer to each argument, as drivers take them. They only read through these.
@@ -88,7 +90,8 @@ impl NativeGraph {
             // SAFETY: nothing else knows this graph.
             let _ = unsafe { call!(v, t.destroy_graph, graph) };
         })?;
-        Ok((exec, Self { graph, nodes }))
+        let is_linear = |step: &Step<'_>| matches!(step.command, Some(Command::Transfer(transfer)) if transfer.is_linear());
+        Ok((exec, Self { graph, nodes, linear: steps.iter().map(is_linear).collect() }))
     }
 }
 

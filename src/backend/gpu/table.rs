@@ -1,10 +1,11 @@
 //! What a vendor supplies: the driver's functions, and the few steps in which drivers differ.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ops::Range;
 
 use static_assertions::{assert_eq_size, const_assert_eq};
 
-use crate::backend::{BackendKind, Fill, Launch, ModuleSource, Transfer};
+use crate::backend::{BackendKind, Command, Fill, Launch, ModuleSource, Transfer};
 use crate::{Error, Result};
 
 /// Any of the driver's handles or addresses: each is a pointer or a 64-bit integer.
@@ -164,6 +165,12 @@ pub(super) enum Slot<'a> {
 pub(super) trait Vendor: Send + Sync + 'static {
     const KIND: BackendKind;
 
+    /// What the driver does not allow, and what is done about it, for people.
+    const RESTRICTIONS: &'static [&'static str] = &[];
+
+    /// Whether the driver refuses memsets and pitched copies that cross from one mapping to another.
+    const NEEDS_WHOLE_BUFFERS: bool = false;
+
     /// What restores the thread's current device when dropped.
     type Entered<'a>;
 
@@ -173,6 +180,9 @@ pub(super) trait Vendor: Send + Sync + 'static {
     fn enter(&self) -> Result<Self::Entered<'_>>;
 
     fn describe(&self, status: Status) -> String;
+
+    /// The versions of the driver's parts, each with its name.
+    fn versions(&self) -> Vec<(&'static str, String)>;
 
     /// The module's code as `load_module` takes it.
     fn image(&self, source: &ModuleSource) -> Result<Vec<u8>>;
@@ -187,6 +197,44 @@ pub(super) trait Vendor: Send + Sync + 'static {
     unsafe fn transfer_node(&self, slot: Slot<'_>, transfer: &Transfer) -> Result<Handle>;
     unsafe fn fill(&self, stream: Handle, fill: &Fill) -> Result<()>;
     unsafe fn transfer(&self, stream: Handle, transfer: &Transfer) -> Result<()>;
+
+    /// Whether an exec's node may be given this command. `was_linear` is for copy nodes.
+    fn can_patch(_command: &Command, _was_linear: bool) -> bool {
+        true
+    }
+
+    // A driver that keeps the promises of `VirtualMemory` needs no more than its own calls here.
+
+    fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
+        // SAFETY: the output is valid.
+        returned(|out| unsafe { call!(self, self.table().reserve, out, size, alignment, 0, 0) })
+    }
+
+    unsafe fn unreserve(&self, base: u64, size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, self.table().unreserve, base, size) }
+    }
+
+    unsafe fn release(&self, chunk: Handle, _size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, self.table().release, chunk) }
+    }
+
+    unsafe fn map(&self, address: u64, size: u64, chunk: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, self.table().map, address, size, 0, chunk, 0) }
+    }
+
+    unsafe fn set_access(&self, pages: Range<u64>, devices: &[AccessDescriptor]) -> Result<()> {
+        let (set_access, len) = (self.table().set_access, pages.end - pages.start);
+        // SAFETY: the caller's promise, and the list is valid for the call.
+        unsafe { call!(self, set_access, pages.start, len, devices.as_ptr(), devices.len()) }
+    }
+
+    unsafe fn unmap(&self, address: u64, size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, self.table().unmap, address, size) }
+    }
 
     fn check(&self, call: &'static str, status: Status) -> Result<()> {
         match status {

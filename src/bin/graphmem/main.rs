@@ -1,5 +1,6 @@
 //! The `graphmem` command.
 
+mod doctor;
 #[path = "../../../kernels/pattern.rs"]
 mod pattern;
 mod plan;
@@ -33,6 +34,8 @@ enum Command {
     Plan(plan::Arguments),
     /// Run a trace as a graph, and check that no buffer is overwritten
     Replay(replay::Arguments),
+    /// Test a device, and print its versions and the restrictions in force
+    Doctor(doctor::Arguments),
 }
 
 fn read_trace(path: &Path) -> Outcome<Trace> {
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Plan(arguments) => plan::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -28,6 +28,7 @@ functions! {
     Own {
         init(c_uint);
         error_string(Status, *mut *const c_char);
+        driver_version(*mut c_int);
         device_count(*mut c_int);
         retain_primary_context(*mut Handle, c_int);
         current_context(*mut Handle);
@@ -130,6 +131,7 @@ fn load() -> Result<Driver, String> {
     let own = resolve!(Own {
         init: cuInit,
         error_string: cuGetErrorString,
+        driver_version: cuDriverGetVersion,
         device_count: cuDeviceGetCount,
         retain_primary_context: cuDevicePrimaryCtxRetain,
         current_context: cuCtxGetCurrent,

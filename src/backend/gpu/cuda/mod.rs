@@ -110,6 +110,14 @@ impl Vendor for Cuda {
         unsafe { driver_text(text) }
     }
 
+    fn versions(&self) -> Vec<(&'static str, String)> {
+        let mut version = 0;
+        // SAFETY: the output is valid.
+        let known = unsafe { call!(self, self.driver.own.driver_version, &mut version) }.is_ok();
+        let text = format!("{}.{}", version / 1000, version % 1000 / 10);
+        known.then_some(("CUDA driver", text)).into_iter().collect()
+    }
+
     fn image(&self, source: &ModuleSource) -> Result<Vec<u8>> {
         let image = source.cuda.as_deref().ok_or(Error::NoCode { backend: "cuda" })?;
         // PTX must end in a terminator, and the binary forms ignore one.

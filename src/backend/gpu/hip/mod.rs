@@ -1,0 +1,227 @@
+//! HIP's part of the GPU back end.
+
+mod compiler;
+mod functions;
+mod mappings;
+mod transfers;
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use hip_runtime_sys::dim3;
+
+use self::compiler::Compiler;
+use self::functions::{KernelNode, Properties, RUNTIME, Runtime, pointer};
+use self::mappings::Ledger;
+use super::table::{AccessDescriptor, Handle, Slot, Status, call, driver_text};
+use super::{Gpu, Table, Vendor};
+use crate::backend::{BackendKind, Command, Execution, Fill, Launch, ModuleSource, Transfer};
+use crate::{Error, Result};
+
+const OLDEST: [c_int; 2] = [6, 3];
+
+/// How a code object, a bundle of them, and a compressed bundle begin.
+const BINARY_MARKS: [&[u8]; 3] = [b"\x7fELF", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
+
+struct Hip {
+    runtime: &'static Runtime,
+    ordinal: u32,
+    /// The runtime's major, minor and patch numbers.
+    version: [c_int; 3],
+    /// The target that hipRTC compiles for, such as `gfx90a:sramecc+:xnack-`.
+    architecture: String,
+    ledger: Ledger,
+}
+
+pub(in crate::backend) fn open(ordinal: u32) -> Result<Arc<dyn Execution>> {
+    let unavailable = |reason: String| Error::Unavailable { backend: "hip", reason };
+    let (architecture, ledger) = Default::default();
+    let mut hip = Hip { runtime: &RUNTIME, ordinal, version: [0; 3], architecture, ledger };
+    let own = &hip.runtime.own;
+
+    let (mut count, mut version) = (0, 0);
+    // SAFETY: the output is valid.
+    let counted = unsafe { call!(hip, own.device_count, &mut count) };
+    counted.map_err(|error| unavailable(format!("ROCm finds no AMD GPU: {error}")))?;
+    // SAFETY: the output is valid.
+    unsafe { call!(hip, own.runtime_version, &mut version) }?;
+    let [major, minor] = [version / 10_000_000, version / 100_000 % 100];
+    hip.version = [major, minor, version % 100_000];
+    let count = count as u32;
+    if count == 0 {
+        return Err(unavailable("ROCm finds no AMD GPU".to_owned()));
+    } else if [major, minor] < OLDEST {
+        let [a, b] = OLDEST;
+        return Err(unavailable(format!(
+            "HIP {major}.{minor} is too old; install {a}.{b} or later"
+        )));
+    } else if ordinal >= count {
+        return Err(Error::NoSuchDevice { ordinal, count });
+    }
+
+    let mut properties = Properties::EMPTY;
+    // SAFETY: the device exists, and the output is valid.
+    unsafe { call!(hip, own.properties, &mut properties, ordinal as c_int) }?;
+    let architecture = CStr::from_bytes_until_nul(&properties.architecture).unwrap_or_default();
+    hip.architecture = architecture.to_string_lossy().into_owned();
+    // This asks for the granularity, which a device with no virtual memory refuses.
+    let gpu = Gpu::new(hip, ordinal, count).map_err(|error| {
+        unavailable(format!("device {ordinal} cannot manage virtual memory: {error}"))
+    })?;
+    Ok(Arc::new(gpu))
+}
+
+/// Goes back to the device that was current before [`Vendor::enter`].
+struct Switched<'a>(&'a Runtime, c_int);
+
+impl Drop for Switched<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the runtime checks the number.
+        unsafe { (self.0.own.set_device.call)(self.1) };
+    }
+}
+
+impl Vendor for Hip {
+    const KIND: BackendKind = BackendKind::Hip;
+
+    const NEEDS_WHOLE_BUFFERS: bool = true;
+
+    const RESTRICTIONS: &'static [&'static str] = &[
+        "a buffer that a memset or a 2D or 3D copy touches lies in a single mapping",
+        "a buffer that outlives its launch lies in a single mapping",
+        "pages are 2 MiB, whatever granularity the runtime reports",
+        "where set-access refuses part of a reservation, all of it is granted, to peers as well",
+        "an unmap may wait for every stream, so a cold launch or a trim may too",
+        "an update that changes a host node, or a copy between 1D and 3D, instantiates again",
+    ];
+
+    type Entered<'a> = Option<Switched<'a>>;
+
+    fn table(&self) -> &Table {
+        &self.runtime.table
+    }
+
+    fn enter(&self) -> Result<Self::Entered<'_>> {
+        let (own, mut current) = (&self.runtime.own, 0);
+        // SAFETY: the output is valid.
+        unsafe { call!(self, own.current_device, &mut current) }?;
+        if current as u32 == self.ordinal {
+            return Ok(None);
+        }
+        // SAFETY: the device exists.
+        unsafe { call!(self, own.set_device, self.ordinal as c_int) }?;
+        Ok(Some(Switched(self.runtime, current)))
+    }
+
+    fn describe(&self, status: Status) -> String {
+        // The application would take our failure, even one that we recover from, for its own.
+        // SAFETY: it takes no arguments.
+        unsafe { (self.runtime.own.take_last_error.call)() };
+        // SAFETY: it accepts any number.
+        let text = unsafe { (self.runtime.error_string)(status) };
+        // SAFETY: that is one of the runtime's static strings.
+        unsafe { driver_text(text) }
+    }
+
+    fn versions(&self) -> Vec<(&'static str, String)> {
+        let [major, minor, patch] = self.version;
+        vec![
+            ("HIP runtime", format!("{major}.{minor}.{patch}")),
+            (
+                "hipRTC",
+                Compiler::get(major).map_or_else(|_| "absent".to_owned(), Compiler::version),
+            ),
+            ("architecture", self.architecture.clone()),
+        ]
+    }
+
+    fn image(&self, source: &ModuleSource) -> Result<Vec<u8>> {
+        let code = source.hip.as_deref().ok_or(Error::NoCode { backend: "hip" })?;
+        if BINARY_MARKS.iter().any(|mark| code.starts_with(mark)) {
+            return Ok(code.to_vec());
+        }
+        Compiler::get(self.version[0])?.compile(code, &source.hip_headers, &self.architecture)
+    }
+
+    fn can_patch(command: &Command, was_linear: bool) -> bool {
+        match command {
+            // A pending launch reads a host node's parameters only when it gets there.
+            Command::Host(_) => false,
+            // The two kinds of copy node are different classes, and each setter assumes its own.
+            Command::Transfer(transfer) => transfer.is_linear() == was_linear,
+            Command::Kernel(_) | Command::Fill(_) => true,
+        }
+    }
+
+    unsafe fn kernel_node(
+        &self,
+        slot: Slot<'_>,
+        launch: &Launch,
+        arguments: *mut *mut c_void,
+    ) -> Result<Handle> {
+        let dimensions = |[x, y, z]: [u32; 3]| dim3 { x, y, z };
+        let params = KernelNode {
+            // HIP takes a module's function where it takes a host stub.
+            func: pointer(launch.function.0),
+            gridDim: dimensions(launch.grid),
+            blockDim: dimensions(launch.block),
+            sharedMemBytes: launch.shared_bytes,
+            kernelParams: arguments,
+            extra: null_mut(),
+        };
+        let own = &self.runtime.own;
+        // SAFETY: the caller's promise.
+        unsafe { slot.put(self, own.add_kernel_node, own.set_kernel_node, &params) }
+    }
+
+    unsafe fn fill_node(&self, slot: Slot<'_>, fill: &Fill) -> Result<Handle> {
+        // SAFETY: the caller's promise.
+        unsafe { transfers::fill_node(self, slot, fill) }
+    }
+
+    unsafe fn transfer_node(&self, slot: Slot<'_>, transfer: &Transfer) -> Result<Handle> {
+        // SAFETY: the caller's promise.
+        unsafe { transfers::copy_node(self, slot, transfer) }
+    }
+
+    unsafe fn fill(&self, stream: Handle, fill: &Fill) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { transfers::fill(self, stream, fill) }
+    }
+
+    unsafe fn transfer(&self, stream: Handle, transfer: &Transfer) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { transfers::copy(self, stream, transfer) }
+    }
+
+    fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
+        self.ledger.reserve(self, size, alignment)
+    }
+
+    unsafe fn unreserve(&self, base: u64, _size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.ledger.unreserve(self, base) }
+    }
+
+    unsafe fn release(&self, chunk: Handle, size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.ledger.release(self, chunk, size) }
+    }
+
+    unsafe fn map(&self, address: u64, size: u64, chunk: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.ledger.find(address)?.lock().map(self, address, size, chunk) }
+    }
+
+    unsafe fn set_access(&self, pages: Range<u64>, devices: &[AccessDescriptor]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.ledger.find(pages.start)?.lock().set_access(self, pages, devices) }
+    }
+
+    unsafe fn unmap(&self, address: u64, size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.ledger.find(address)?.lock().unmap(self, address, size) }
+    }
+}
