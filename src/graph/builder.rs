@@ -96,7 +96,9 @@ impl Graph {
             }
             work => {
                 let operation = Operation::new(&self.device, Some(&self.plan), work)?;
-                (self.plan.add_work(deps)?, Node::Work(Arc::new(operation)))
+                let id = self.plan.add_work(deps)?;
+                self.note_whole(&operation);
+                (id, Node::Work(Arc::new(operation)))
             }
         };
         self.nodes.push(node);
@@ -165,6 +167,18 @@ impl Graph {
         Ok(&self.nodes[node.index()])
     }
 
+    /// Instantiation decides which buffers are whole. Knowing it now gives later ones better addresses.
+    fn note_whole(&mut self, operation: &Operation) {
+        if !self.device.execution().needs_whole(&operation.command) {
+            return;
+        }
+        for range in &operation.memory.buffers {
+            if let Some(buffer) = self.plan.buffer_holding(range.start, range.end - range.start) {
+                self.plan.keep_whole(buffer.node).expect("it is one of the plan's buffers");
+            }
+        }
+    }
+
     fn plan_alloc(&mut self, deps: &[NodeId], alloc: &Alloc) -> Result<NodeId> {
         forbid_in_host_fn("add_alloc")?;
         let Self { device, spaces, .. } = self;
@@ -182,6 +196,9 @@ impl Graph {
             spaces.push(Arc::new(Space { reservation, registry: device.0.registry.clone() }));
             Ok::<_, Error>(base)
         })?;
+        if alloc.whole {
+            self.plan.keep_whole(buffer.node)?;
+        }
         device.0.registry.declare(buffer.address, buffer.size);
         alloc.describe(&mut self.plan, buffer.node)?;
         Ok(buffer.node)
