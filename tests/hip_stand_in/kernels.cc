@@ -1,0 +1,51 @@
+// The project's own kernels, compiled for the host. Each runs as a grid of one thread, which does
+// all the work, since their loops stride by the grid. The build script lists them in KERNELS.
+#include <time.h>
+
+#include <utility>
+
+#include "src/built_in.h"
+
+namespace {
+
+constexpr struct {
+  unsigned x;
+} blockIdx{0}, threadIdx{0}, blockDim{1}, gridDim{1};
+
+// A kernel reads the clock only to spin, so this sleeps. It ticks slowly, since the host may be
+// busy.
+long long clock64() {
+  timespec time{0, 100'000};
+  nanosleep(&time, nullptr);
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (time.tv_sec * 1'000'000'000ll + time.tv_nsec) / 4;
+}
+
+void atomicOr(unsigned* word, unsigned bits) { __atomic_fetch_or(word, bits, __ATOMIC_RELAXED); }
+
+template <class... Arguments, size_t... Index>
+void call(void (*kernel)(Arguments...), void** arguments, std::index_sequence<Index...>) {
+  kernel(*static_cast<Arguments*>(arguments[Index])...);
+}
+
+template <auto Kernel, class... Arguments>
+stand_in::BuiltIn describe(const char* name, void (*)(Arguments...)) {
+  static const size_t sizes[] = {sizeof(Arguments)..., 0};
+  const auto body = [](void** values) {
+    call(Kernel, values, std::index_sequence_for<Arguments...>());
+  };
+  return {name, body, sizeof...(Arguments), sizes};
+}
+
+}  // namespace
+
+#define __global__
+#define __device__
+#include "../../kernels/cases.cu"
+#include "../../kernels/pattern.cu"
+
+const stand_in::BuiltIn* stand_in::built_in_kernels() {
+#define KERNEL(name) describe<name>(#name, name),
+  static const BuiltIn kernels[] = {KERNELS{}};
+  return kernels;
+}

@@ -1,0 +1,18 @@
+// The kernels that modules can have.
+#pragma once
+
+#include <stddef.h>
+
+namespace stand_in {
+
+struct BuiltIn {
+  const char* name;
+  void (*body)(void** arguments);
+  size_t count;
+  const size_t* sizes;
+};
+
+// The last entry has no name.
+const BuiltIn* built_in_kernels();
+
+}  // namespace stand_in
