@@ -1,6 +1,6 @@
 //! The locks of the pool. `loom-tests` compiles the pool against its own version of this module.
 
-pub(crate) use std::sync::atomic::{AtomicBool, Ordering};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(crate) use parking_lot::{Mutex, MutexGuard};
 

@@ -92,9 +92,10 @@ impl Pool {
         Ok(Counters {
             mapped: used.map(|chunk| chunk.size).sum(),
             in_use: state.chunks.held(),
-            peak_in_use: state.peak_in_use,
+            // A launch raises the peaks only once it has succeeded.
+            peak_in_use: state.peak_in_use.max(state.chunks.held()),
             reserved: state.reserved,
-            peak_reserved: state.peak_reserved,
+            peak_reserved: state.peak_reserved.max(state.reserved),
             address_space: state.regions.values().map(|region| region.size).sum(),
         })
     }

@@ -82,11 +82,11 @@ impl State {
         let eviction = self.plan_eviction(key, request)?;
         let limit = self.options.budget.min(request.driver_limit);
         let (mut review, mut selection) = self.choose(key, request, limit, false)?;
-        if selection.committed > limit {
+        if selection.exceeds(limit) {
             self.check_fits(key, limit)?;
             (review, selection) = self.choose(key, request, limit, true)?;
-            if selection.committed > limit {
-                return Err(self.await_memory(key, limit));
+            if selection.exceeds(limit) {
+                return Err(self.await_memory(key));
             }
         }
         if request.patient && !self.tenants[key].placed {
@@ -187,7 +187,9 @@ impl State {
             let keeps = tenant.would_keep(piece);
             // What is likely to be kept for good would only push the chunk's other users off it.
             let may_share = pressed || !(keeps && (request.options.auto_free || tenant.pins > 0));
-            let (idle, mut covered) = (tenant.is_idle(piece), 0);
+            // A chunk leaves an escaping buffer only when idle, whatever work has visited others since.
+            let idle = tenant.escapes.lies_on(piece) || tenant.is_idle(piece);
+            let mut covered = 0;
             let mut cover = |from: u64, to: u64| {
                 if covered < from {
                     review.holes.push(Hole {
@@ -231,23 +233,19 @@ impl State {
         held.filter(move |(_, _, holder)| holder.tenant != key)
     }
 
-    /// The error for a launch that would not fit even if all work ended.
-    fn shortfall(&self, key: TenantKey, limit: u64) -> (u64, u64) {
+    /// Refuses a launch that would not fit even if all work ended.
+    fn check_fits(&self, key: TenantKey, limit: u64) -> Result<(), Error> {
         let kept = self.held_by_others(key).filter(|&(_, _, holder)| {
             let tenant = &self.tenants[holder.tenant];
             !tenant.claimed && tenant.keeps(holder.piece)
         });
         let available = limit.saturating_sub(kept.map(|(_, size, _)| size).sum());
-        (self.tenants[key].layout.footprint_bytes(), available)
-    }
-
-    fn check_fits(&self, key: TenantKey, limit: u64) -> Result<(), Error> {
-        let (needed, available) = self.shortfall(key, limit);
+        let needed = self.tenants[key].layout.footprint_bytes();
         if needed > available { Err(Error::OutOfMemory { needed, available }) } else { Ok(()) }
     }
 
     /// What a launch waits for when it fits the limit, but not beside the work that is running.
-    fn await_memory(&self, key: TenantKey, limit: u64) -> Stop {
+    fn await_memory(&self, key: TenantKey) -> Stop {
         let (mut unfinished, mut claimed, mut retirable) = (Fences::default(), false, false);
         for (_, _, User { tenant, piece }) in self.held_by_others(key) {
             let holder = &self.tenants[tenant];
@@ -257,15 +255,8 @@ impl State {
                 holder.fences(piece).for_each(|fence| unfinished.add(fence));
             }
         }
-        if retirable {
-            Stop::Block(unfinished)
-        } else if claimed {
-            Stop::AwaitClaim
-        } else {
-            // All else is idle, and still the chunks do not divide as this layout needs.
-            let (needed, available) = self.shortfall(key, limit);
-            Error::OutOfMemory { needed, available }.into()
-        }
+        assert!(retirable || claimed, "idle memory can always be made again in other sizes");
+        if retirable { Stop::Block(unfinished) } else { Stop::AwaitClaim }
     }
 
     /// Lingers if the selection grows the pool while earlier work on the stream holds chunks that

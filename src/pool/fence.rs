@@ -2,13 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use smallvec::SmallVec;
 
 use crate::Result;
 use crate::backend::{RawEvent, RawStream, VirtualMemory};
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
 
 /// Where a launch's work runs.
 #[derive(Clone, Copy, Debug)]
@@ -92,7 +91,8 @@ impl Events {
 
 impl Drop for Events {
     fn drop(&mut self) {
-        for &event in self.spare.lock().iter() {
+        let spare = std::mem::take(&mut *self.spare.lock());
+        for event in spare {
             // SAFETY: every fence is gone, so nothing else has this event.
             let destroy = || unsafe { self.memory.destroy_event(event) };
             if let Err(error) = destroy().or_else(|_| destroy()) {
@@ -133,7 +133,7 @@ impl Unrecorded {
             let point = Arc::get_mut(point).expect("an unrecorded fence is not shared");
             point.stream = self.queue.id;
             point.order = point.events.recordings.fetch_add(1, Ordering::AcqRel);
-            point.passed.store(false, Ordering::Relaxed);
+            point.passed = AtomicBool::new(false);
             // SAFETY: the point owns its event, and the queue's maker vouched for the stream.
             let recorded = unsafe { point.events.memory.record_event(point.event, stream) };
             point.recorded =

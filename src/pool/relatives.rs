@@ -97,7 +97,7 @@ impl State {
                     // A clone's buffer is the original's, so either's AutoFreeOnLaunch frees it.
                     let ours =
                         tenant.layout.escapes().binary_search_by_key(&address, |b| b.address);
-                    if !(request.options.auto_free && ours.is_ok()) {
+                    if !(request.runs && request.options.auto_free && ours.is_ok()) {
                         return Err(Error::StillLive { address }.into());
                     }
                     eviction.auto_freed.push(escape);

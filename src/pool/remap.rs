@@ -1,6 +1,6 @@
 //! Making the driver's mappings match a claimed tenant's tiles.
 //!
-//! Each step records what succeeded before it reports what failed, so a retry carries on from there.
+//! Each step records what succeeded before it reports what failed, so that it can be undone.
 
 use std::ops::Range;
 
@@ -28,27 +28,36 @@ fn until_failure<T, U>(items: &[T], step: impl Fn(&T) -> Result<U>) -> (Vec<U>, 
 
 impl Shared {
     pub(super) fn remap(&self, key: TenantKey, unborn: &[ChunkKey]) -> Result<()> {
-        // Old mappings must be gone from its addresses, and doomed chunks gone before the budget
-        // that they freed is spent again.
-        let cleared = self.sweep(|state| {
-            let mut regions =
-                state.tenants[key].reservations.iter().map(|base| &state.regions[base]);
-            regions.all(|region| region.stale == 0)
-                && (unborn.is_empty() || state.garbage.doomed == 0)
-        });
-        if let Err(error) = cleared.and_then(|()| self.create(key, unborn)) {
-            let mut state = self.state.lock();
-            unborn.iter().for_each(|&chunk| _ = state.doom(chunk));
+        let outcome = (self.clear_the_way(key, unborn))
+            .and_then(|()| self.create(unborn))
+            .and_then(|()| self.map(key))
+            .and_then(|()| self.grant(key));
+        let mut state = self.state.lock();
+        if outcome.is_ok() {
+            state.finish_remap(key, unborn);
+        } else {
+            state.undo_remap(key, unborn);
             drop(state);
             // The first error is the one to report, and garbage that stays is swept later.
             let _ = self.sweep(|_| true);
-            return Err(error);
         }
-        self.map(key)?;
-        self.grant(key)
+        outcome
     }
 
-    fn create(&self, key: TenantKey, unborn: &[ChunkKey]) -> Result<()> {
+    /// Old mappings must be gone from the tenant's addresses, and doomed chunks gone before the
+    /// budget that they freed is spent again. Other garbage that will not go is no obstacle.
+    fn clear_the_way(&self, key: TenantKey, unborn: &[ChunkKey]) -> Result<()> {
+        let is_clear = |state: &State| {
+            let tenant = &state.tenants[key];
+            let mut regions = tenant.reservations.iter().map(|base| &state.regions[base]);
+            (tenant.complete || regions.all(|region| region.stale == 0))
+                && (unborn.is_empty() || state.garbage.doomed == 0)
+        };
+        (self.sweep(is_clear))
+            .or_else(|error| if is_clear(&self.state.lock()) { Ok(()) } else { Err(error) })
+    }
+
+    fn create(&self, unborn: &[ChunkKey]) -> Result<()> {
         if unborn.is_empty() {
             return Ok(());
         }
@@ -62,15 +71,7 @@ impl Shared {
             state.chunks.all[chunk].raw = Some(raw);
             state.reserved += size;
         }
-        outcome?;
-        state.peak_reserved = state.peak_reserved.max(state.reserved);
-        for &chunk in unborn {
-            // The rest of a split chunk was held only to be created.
-            if !state.is_user(key, chunk) {
-                state.chunks.update(chunk, |chunk| chunk.holder = None);
-            }
-        }
-        Ok(())
+        outcome
     }
 
     fn map(&self, key: TenantKey) -> Result<()> {
@@ -103,12 +104,31 @@ impl Shared {
         for pages in granted {
             tenant.mappings.range_mut(pages).for_each(|(_, mapping)| mapping.granted = true);
         }
-        tenant.complete = outcome.is_ok();
         outcome
     }
 }
 
 impl State {
+    fn finish_remap(&mut self, key: TenantKey, unborn: &[ChunkKey]) {
+        self.tenants[key].complete = true;
+        self.peak_reserved = self.peak_reserved.max(self.reserved);
+        for &chunk in unborn {
+            // The rest of a split chunk was held only to be created.
+            if !self.is_user(key, chunk) {
+                self.chunks.update(chunk, |chunk| chunk.holder = None);
+            }
+        }
+    }
+
+    /// Gives up the new chunks and the mappings without access. No work has used either.
+    fn undo_remap(&mut self, key: TenantKey, unborn: &[ChunkKey]) {
+        unborn.iter().for_each(|&chunk| _ = self.doom(chunk));
+        let ungranted = self.tenants[key].mappings.iter().filter(|(_, mapping)| !mapping.granted);
+        for address in ungranted.map(|(&address, _)| address).collect::<Vec<_>>() {
+            self.discard_mapping(key, address);
+        }
+    }
+
     fn missing_mappings(&self, key: TenantKey) -> Vec<(u64, Mapping, RawChunk)> {
         let (tenant, mut missing) = (&self.tenants[key], Vec::new());
         for (piece, tiles) in tenant.layout.pieces().iter().zip(&tenant.tiles) {

@@ -66,6 +66,11 @@ impl Hole {
 }
 
 impl Selection {
+    /// A pool may be above a limit that was lowered. That stops only a launch that creates memory.
+    pub(super) fn exceeds(&self, limit: u64) -> bool {
+        self.committed > limit && !(self.fresh.is_empty() && self.splits.is_empty())
+    }
+
     pub(super) fn takes(&self) -> impl Iterator<Item = ChunkKey> {
         self.taken.iter().map(|&(_, key)| key)
     }
@@ -106,6 +111,7 @@ impl State {
             if packed { before.min(offer.limit) } else { offer.limit },
         );
         chooser.release_down_to(Shelf::Shared, offer.limit);
+        chooser.drop_rests_down_to(offer.limit);
 
         let selection = chooser.selection;
         let split = selection.splits.iter().map(|split| split.chunk);
@@ -232,6 +238,15 @@ impl Chooser<'_> {
             self.state.chunks.set_in_heap(key, false);
             self.selection.released.push(key);
             self.selection.committed -= size;
+        }
+    }
+
+    /// Leaves out the rests of split chunks, which only their earlier users want.
+    fn drop_rests_down_to(&mut self, target: u64) {
+        for split in &mut self.selection.splits {
+            let excess = self.selection.committed.saturating_sub(target);
+            self.selection.committed -=
+                if excess > 0 { std::mem::take(&mut split.left) } else { 0 };
         }
     }
 }

@@ -103,7 +103,7 @@ impl Tenant {
 
     /// Whether the piece's chunks stay with it for a time that no fence ends.
     pub(super) fn keeps(&self, piece: usize) -> bool {
-        self.pins > 0 || self.escapes.holds(piece)
+        (self.pins > 0 && self.placed) || self.escapes.holds(piece)
     }
 
     /// Whether a launch would make it keep the piece's chunks.
