@@ -123,8 +123,13 @@ impl Pool {
     /// Changes the settings, and releases the idle memory that they do not allow.
     /// Memory in use stays, even above a new budget.
     pub fn set_options(&self, options: PoolOptions) -> Result<()> {
-        self.0.state.lock().options = options;
-        self.collect()
+        let mut state = self.0.retire()?;
+        state.options = options;
+        state.shed_excess();
+        drop(state);
+        // The settings are in force, so this call has not failed. What stays is swept later.
+        let _ = self.0.sweep(|_| true);
+        Ok(())
     }
 
     /// Takes back what finished work and destroyed graphs held, and applies the release threshold.
@@ -188,10 +193,10 @@ impl State {
 impl Shared {
     fn shut_down(&self) -> Result<()> {
         let state = self.state.lock();
-        let fences: Vec<_> = state.tenants.values().map(|tenant| tenant.all_fences()).collect();
-        let leaks = state.leaks();
+        let (fences, leaks) = (state.open_fences(), state.leaks());
         drop(state);
-        fences.iter().try_for_each(|fences| fences.wait())?;
+        // Each one: a fence's event may lie behind that of another which covers its work.
+        fences.iter().try_for_each(Fence::wait)?;
         if !leaks.is_empty() {
             leaks.iter().for_each(|buffer| tracing::warn!(%buffer, "never freed"));
             // Kernels that the pool never saw may be using them.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::escapes::Escapes;
 use super::lease::with_lease;
+use super::peers::Peers;
 use super::relatives::Coverage;
 use super::state::Shared;
 use super::tenant::{Tenant, TenantKey};
@@ -35,6 +36,7 @@ impl Pool {
         let coverage = Coverage::of(&layout);
         let bases = self.bases_of(&layout, &coverage, reservations)?;
         let (escapes, layout) = (Escapes::new(&layout), Arc::new(layout));
+        let peers = Peers::new(options.peers);
 
         let mut state = self.0.state.lock();
         let relatives = state.tenants_in(&bases);
@@ -42,20 +44,16 @@ impl Pool {
             let tenant = &state.tenants[key];
             tenant.layout == layout
                 && tenant.layout.policy() == layout.policy()
-                && tenant.peers == options.peers
+                && tenant.peers == peers
         });
         for &other in
-            relatives.iter().filter(|&&other| Some(other) != twin && state.tenants[other].pins > 0)
+            relatives.iter().filter(|&&other| Some(other) != twin && state.tenants[other].anchored)
         {
             state.in_the_way(other, &coverage)?;
         }
         let key = twin.unwrap_or_else(|| {
-            let key = state.tenants.insert(Tenant::new(
-                layout.clone(),
-                escapes,
-                bases.clone(),
-                options.peers,
-            ));
+            let key =
+                state.tenants.insert(Tenant::new(layout.clone(), escapes, bases.clone(), peers));
             bases.iter().for_each(|&base| state.region_mut(base).1.tenants.push(key));
             key
         });
@@ -146,7 +144,11 @@ impl Drop for Backing {
         let tenant = &mut state.tenants[self.key];
         tenant.handles -= 1;
         tenant.pins -= usize::from(self.pinned);
-        state.unsettle(self.key);
+        tenant.anchored &= tenant.pins > 0;
+        // A program that instantiates and never launches would otherwise pile up tenants.
+        if tenant.placed || tenant.unsettled || !state.settle(self.key) {
+            state.unsettle(self.key);
+        }
     }
 }
 

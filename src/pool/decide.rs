@@ -30,6 +30,8 @@ pub(super) enum Stop {
     /// The answer may depend on fences that nobody has polled.
     Poll,
     AwaitClaim,
+    /// As `AwaitClaim`, but for memory that other launches may keep taking first.
+    Contend,
     /// Only this work's end lets it go on.
     Block(Fences),
     /// This work's end would spare new memory.
@@ -81,6 +83,7 @@ impl State {
         }
         let eviction = self.plan_eviction(key, request)?;
         let limit = self.options.budget.min(request.driver_limit);
+        self.auto_free_relatives(key, &eviction, limit)?;
         let (mut review, mut selection) = self.choose(key, request, limit, false)?;
         if selection.exceeds(limit) {
             self.check_fits(key, limit)?;
@@ -233,13 +236,19 @@ impl State {
         held.filter(move |(_, _, holder)| holder.tenant != key)
     }
 
-    /// Refuses a launch that would not fit even if all work ended.
-    fn check_fits(&self, key: TenantKey, limit: u64) -> Result<(), Error> {
+    /// The bytes that other tenants would hold even if all work ended.
+    pub(super) fn kept_by_others(&self, key: TenantKey) -> u64 {
         let kept = self.held_by_others(key).filter(|&(_, _, holder)| {
             let tenant = &self.tenants[holder.tenant];
-            !tenant.claimed && tenant.keeps(holder.piece)
+            // A launch under way may be about to free a buffer, but never unpins.
+            tenant.anchored || (!tenant.claimed && tenant.keeps(holder.piece))
         });
-        let available = limit.saturating_sub(kept.map(|(_, size, _)| size).sum());
+        kept.map(|(_, size, _)| size).sum()
+    }
+
+    /// Refuses a launch that would not fit even if all work ended.
+    pub(super) fn check_fits(&self, key: TenantKey, limit: u64) -> Result<(), Error> {
+        let available = limit.saturating_sub(self.kept_by_others(key));
         let needed = self.tenants[key].layout.footprint_bytes();
         if needed > available { Err(Error::OutOfMemory { needed, available }) } else { Ok(()) }
     }
@@ -249,14 +258,19 @@ impl State {
         let (mut unfinished, mut claimed, mut retirable) = (Fences::default(), false, false);
         for (_, _, User { tenant, piece }) in self.held_by_others(key) {
             let holder = &self.tenants[tenant];
-            claimed |= holder.claimed;
-            if !holder.claimed && !holder.keeps(piece) {
-                retirable = true;
-                holder.fences(piece).for_each(|fence| unfinished.add(fence));
+            match (holder.claimed, holder.keeps(piece)) {
+                // With a fence, that work may be one to queue behind, and then nothing need block.
+                (true, false) => return Stop::Contend,
+                (true, true) => claimed = true,
+                (false, false) => {
+                    retirable = true;
+                    holder.fences(piece).for_each(|fence| unfinished.add(fence));
+                }
+                (false, true) => {}
             }
         }
         assert!(retirable || claimed, "idle memory can always be made again in other sizes");
-        if retirable { Stop::Block(unfinished) } else { Stop::AwaitClaim }
+        if retirable { Stop::Block(unfinished) } else { Stop::Contend }
     }
 
     /// Lingers if the selection grows the pool while earlier work on the stream holds chunks that

@@ -74,6 +74,13 @@ impl Escapes {
         }
     }
 
+    /// Takes back the latest free.
+    pub(super) fn undo_free(&mut self) {
+        let buffer = self.freed.pop().expect("a buffer was freed");
+        self.is_freed[buffer] = false;
+        self.pieces[buffer].iter().for_each(|&piece| self.counts[piece].1 -= 1);
+    }
+
     pub(super) fn make_all_live(&mut self) {
         self.launched = true;
         for buffer in self.freed.drain(..) {

@@ -7,11 +7,13 @@ use smallvec::SmallVec;
 use super::LaunchOptions;
 use super::chunk::ChunkKey;
 use super::decide::{Request, Stop};
+use super::escapes::touching;
 use super::fence::{Fence, Fences, Queue, Unrecorded};
+use super::pressure::Turn;
 use super::state::{Escape, Shared, State};
 use super::tenant::TenantKey;
 use crate::sync::MutexGuard;
-use crate::{Error, Result, hip_code};
+use crate::{Error, Result};
 
 /// How often a launch may wait for memory and lose it again before others must stand back.
 const BLOCKS_BEFORE_TURN: u32 = 2;
@@ -52,14 +54,18 @@ pub(super) fn with_lease(
 ) -> Result<Fence> {
     let mut request =
         Request { queue, options, runs, driver_limit: u64::MAX, polled: false, patient: true };
+    let mut turn = None;
     let mut lease = loop {
-        let claims = pool.claim(tenant, &mut request)?;
+        let claims = pool.claim(tenant, &mut request, &mut turn)?;
+        // Once the driver has refused, others stand back until the chunks exist, and not just until they are chosen.
+        drop(turn.take_if(|_| request.driver_limit == u64::MAX));
         let mut lease = Lease { pool, claims, runs, fence: None, ended: false };
         let (Some(key), Some(unborn)) = (tenant, lease.claims.unborn.take()) else { break lease };
         let Err(error) = pool.remap(key, &unborn) else { break lease };
         drop(lease);
-        request.driver_limit = pool.limit_after(error, request.driver_limit)?;
+        request.driver_limit = pool.limit_after(key, error, request.driver_limit, &mut turn)?;
     };
+    drop(turn);
     let fence = pool.events.prepare(queue, lease.claims.spare_fence.take())?;
     std::mem::take(&mut lease.claims.after).iter().try_for_each(|earlier| queue.wait(earlier))?;
     // If `enqueue` panics, some of its work may be running, so the lease must end with a fence.
@@ -94,21 +100,14 @@ impl Drop for Lease<'_> {
     }
 }
 
-/// The right to go next. It is given up when dropped.
-struct Turn<'a>(&'a Shared);
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        self.0.state.lock().turn_taken = false;
-        self.0.changed.notify_all();
-    }
-}
-
 impl Shared {
     /// Tries to claim until it works or cannot. Every wait here happens with nothing claimed.
-    fn claim(&self, tenant: Option<TenantKey>, request: &mut Request<'_>) -> Result<Claims> {
-        // Declared before the guard, so that it is dropped after the lock is released.
-        let mut turn: Option<Turn<'_>> = None;
+    fn claim<'a>(
+        &'a self,
+        tenant: Option<TenantKey>,
+        request: &mut Request<'_>,
+        turn: &mut Option<Turn<'a>>,
+    ) -> Result<Claims> {
         let (mut blocks, mut lingering_since) = (0, None);
         let mut state = self.state.lock();
         request.polled = false;
@@ -123,21 +122,21 @@ impl Shared {
                     Err(stop) => stop,
                 }
             };
+            if matches!(stop, Stop::Block(_) | Stop::Contend) {
+                blocks += 1;
+                if blocks > BLOCKS_BEFORE_TURN {
+                    self.try_turn(&mut state, turn);
+                }
+            }
             match stop {
                 Stop::Refuse(error) => return Err(error),
-                Stop::AwaitClaim => {
+                Stop::AwaitClaim | Stop::Contend => {
                     state = self.changed.wait(state);
                     request.polled = false;
                     continue;
                 }
                 Stop::Poll => drop(state),
                 Stop::Block(fences) => {
-                    blocks += 1;
-                    if blocks > BLOCKS_BEFORE_TURN
-                        && !std::mem::replace(&mut state.turn_taken, true)
-                    {
-                        turn = Some(Turn(self));
-                    }
                     drop(state);
                     fences.wait()?;
                 }
@@ -148,20 +147,6 @@ impl Shared {
             state = self.retire()?;
             request.polled = true;
         }
-    }
-
-    /// The size to hold the pool to after the driver refused memory. Other errors pass through.
-    fn limit_after(&self, error: Error, previous: u64) -> Result<u64> {
-        if error.hip_code() != hip_code::OUT_OF_MEMORY {
-            return Err(error);
-        }
-        self.sweep(|state| state.garbage.doomed == 0)?;
-        let held = self.state.lock().chunks.committed;
-        // The driver's free figure is believed once. If that fails too, the pool may not grow at all.
-        let free = if previous == u64::MAX { self.memory.free_bytes()? } else { 0 };
-        Some(held.saturating_add(free).min(u64::MAX - 1))
-            .filter(|&limit| limit < previous)
-            .ok_or(error)
     }
 }
 
@@ -181,12 +166,6 @@ fn linger(
 }
 
 impl State {
-    /// Whether the tenant's launch could take memory that another launch is waiting for.
-    fn competes(&self, key: TenantKey) -> bool {
-        let tenant = &self.tenants[key];
-        !(tenant.tiles.is_empty() || (tenant.pins > 0 && tenant.warm))
-    }
-
     fn try_claim(
         &mut self,
         tenant: Option<TenantKey>,
@@ -241,6 +220,16 @@ impl State {
                 return Err(Stop::AwaitClaim);
             }
             let escape = self.find_live(&range)?;
+            if claims
+                .tenant
+                .is_some_and(|key| !touching(&self.tenants[key].layout, &range).is_empty())
+            {
+                let reason = format!(
+                    "it names its own buffer at {:#x} as another graph's; leave that out of `uses` and `frees`",
+                    range.start
+                );
+                return Err(Error::Invalid { what: "launch", reason }.into());
+            }
             let host = &self.tenants[escape.tenant];
             if host.visits.is_crowded() && !request.polled {
                 return Err(Stop::Poll);
@@ -273,7 +262,7 @@ impl State {
         // The queue waited for all the old fences, so the new one stands for them.
         tenant.spare_fence = tenant.launches.replace(fence.clone());
         tenant.visits = Fences::default();
-        (tenant.placed, tenant.warm) = (true, true);
+        (tenant.placed, tenant.warm, tenant.anchored) = (true, true, tenant.pins > 0);
         if runs {
             tenant.escapes.make_all_live();
         }

@@ -17,6 +17,8 @@
 //! - From that step until its fence is recorded, the backing is *claimed*: its fences do not yet
 //!   cover its work, so nobody may take its chunks. A thread never waits for a claim while it has
 //!   one, so claims cannot deadlock.
+//! - A launch that keeps losing memory to others takes the *turn*, and they stand back. It may wait
+//!   for claims with the turn, so nobody waits for the turn with a claim.
 //! - A chunk under a buffer that outlives its launch passes only when it is idle. So whoever finds
 //!   one of its chunks under another's live buffer is idle itself, and can remap at once.
 //! - Only idle mappings and chunks become garbage. Any thread sweeps garbage, outside the lock, and
@@ -31,6 +33,8 @@ mod fence;
 mod free_heap;
 mod lease;
 mod options;
+mod peers;
+mod pressure;
 mod relatives;
 mod remap;
 mod retire;
@@ -48,6 +52,12 @@ pub use backing::Backing;
 pub(crate) use fence::Fences;
 pub use fence::{Fence, Queue};
 pub use options::{BackingOptions, Counters, LaunchOptions, PoolOptions};
+
+/// The most mappings that a backing takes beyond its layout's own, to share other backings' chunks.
+///
+/// A piece needs a mapping for each of its chunks at each of its addresses. Past this limit it gets
+/// new memory instead, so sharing never makes a launch fail or stall on mappings.
+pub const MAX_EXTRA_MAPPINGS: usize = 1 << 14;
 
 static_assertions::assert_impl_all!(Pool: Send, Sync);
 static_assertions::assert_impl_all!(Backing: Send, Sync);

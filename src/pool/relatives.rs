@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::decide::{Request, Stop};
 use super::escapes::touching;
 use super::fence::Fences;
+use super::peers::touches;
 use super::state::{Escape, State};
 use super::tenant::TenantKey;
 use crate::Error;
@@ -34,11 +35,6 @@ impl Coverage {
     pub(super) fn ranges(&self) -> &[Range<u64>] {
         &self.0
     }
-
-    fn touches(&self, range: &Range<u64>) -> bool {
-        let next = self.0.partition_point(|ours| ours.end <= range.start);
-        self.0.get(next).is_some_and(|ours| ours.start < range.end)
-    }
 }
 
 impl State {
@@ -59,9 +55,9 @@ impl State {
     ) -> Result<Vec<Range<u64>>, Error> {
         let tenant = &self.tenants[key];
         let ranges = tenant.mappings.iter().map(|(&at, mapping)| at..at + mapping.size);
-        let ranges: Vec<_> = ranges.filter(|range| coverage.touches(range)).collect();
+        let ranges: Vec<_> = ranges.filter(|range| touches(coverage.ranges(), range)).collect();
         match ranges.first() {
-            Some(range) if tenant.pins > 0 => Err(Error::Pinned { address: range.start }),
+            Some(range) if tenant.anchored => Err(Error::Pinned { address: range.start }),
             _ => Ok(ranges),
         }
     }
@@ -105,17 +101,39 @@ impl State {
                 eviction.mappings.push((other, range.start));
             }
         }
+        eviction.auto_freed.dedup();
         // An unmap does not wait for running work, and no stream can be made to wait for one.
         if unfinished.have_passed() { Ok(eviction) } else { Err(Stop::Block(unfinished)) }
     }
 
-    pub(super) fn evict(&mut self, eviction: Eviction) {
-        for escape in eviction.auto_freed {
-            self.tenants[escape.tenant].escapes.free(escape.index);
-            self.unsettle(escape.tenant);
+    /// Frees the relatives' buffers before chunks are chosen, so that their memory can serve the
+    /// launch. They stay live if it would not fit even then.
+    pub(super) fn auto_free_relatives(
+        &mut self,
+        key: TenantKey,
+        eviction: &Eviction,
+        limit: u64,
+    ) -> Result<(), Error> {
+        let buffers = &eviction.auto_freed;
+        if buffers.is_empty() {
+            return Ok(());
         }
+        buffers.iter().for_each(|escape| self.tenants[escape.tenant].escapes.free(escape.index));
+        if let Err(error) = self.check_fits(key, limit) {
+            buffers.iter().for_each(|escape| self.tenants[escape.tenant].escapes.undo_free());
+            return Err(error);
+        }
+        buffers.iter().for_each(|escape| self.unsettle(escape.tenant));
+        self.retire();
+        Ok(())
+    }
+
+    pub(super) fn evict(&mut self, eviction: Eviction) {
         for (tenant, address) in eviction.mappings {
-            self.discard_mapping(tenant, address);
+            // A destroyed relative is gone already, if its last buffer was just freed.
+            if self.tenants.contains_key(tenant) {
+                self.discard_mapping(tenant, address);
+            }
         }
     }
 }

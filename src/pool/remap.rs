@@ -149,11 +149,7 @@ impl State {
         for (&start, mapping) in tenant.mappings.iter().filter(|(_, mapping)| !mapping.granted) {
             let end = start + mapping.size;
             let (reservation, _) = self.region(start).expect("a mapping lies in a reservation");
-            let wanted =
-                tenant.peers.iter().filter(|(range, _)| range.start < end && start < range.end);
-            let mut peers: SmallVec<[u32; 2]> = wanted.map(|&(_, peer)| peer).collect();
-            peers.sort_unstable();
-            peers.dedup();
+            let peers = tenant.peers.of(&(start..end));
             match runs.last_mut() {
                 Some(run)
                     if (run.reservation, run.pages.end, &run.peers)

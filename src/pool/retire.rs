@@ -22,7 +22,7 @@ impl Shared {
 }
 
 impl State {
-    fn open_fences(&self) -> Vec<Fence> {
+    pub(super) fn open_fences(&self) -> Vec<Fence> {
         let tenants = self.unsettled.iter().map(|&key| &self.tenants[key]);
         let fences = tenants.flat_map(|tenant| tenant.launches.iter().chain(tenant.visits.iter()));
         fences.filter(|fence| !fence.has_passed()).cloned().collect()
@@ -36,7 +36,7 @@ impl State {
     }
 
     /// Frees the tenant's idle chunks, and tells whether nothing is left to wait for.
-    fn settle(&mut self, key: TenantKey) -> bool {
+    pub(super) fn settle(&mut self, key: TenantKey) -> bool {
         let tenant = &self.tenants[key];
         if tenant.claimed || !tenant.launches.have_passed() {
             return false;

@@ -4,6 +4,7 @@
 //! back. So a launch that turns out not to fit leaves no trace.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use super::chunk::{ChunkKey, User};
 use super::free_heap::Shelf;
@@ -53,6 +54,7 @@ struct Chooser<'a> {
     state: &'a mut State,
     tenant: TenantKey,
     selection: Selection,
+    spare_mappings: usize,
 }
 
 impl Hole {
@@ -94,7 +96,9 @@ impl State {
             Reverse((piece.whole, piece.addresses.len(), hole.size))
         });
         let packed = layout.policy() == Policy::Packed;
-        let mut chooser = Chooser { state: self, tenant, selection: Selection::default() };
+        let spare_mappings = self.tenants[tenant].spare_mappings();
+        let mut chooser =
+            Chooser { state: self, tenant, selection: Selection::default(), spare_mappings };
         holes.retain(|hole| !(hole.may_share && chooser.fit(*hole, Shelf::Shared)));
         if packed {
             holes.retain_mut(|hole| !(hole.may_share && chooser.piece_together(hole)));
@@ -134,8 +138,12 @@ impl State {
             self.fill(tenant, hole, key);
             unborn.push(key);
         }
+        let mut spare_mappings = HashMap::new();
         for Split { chunk, parts, left } in selection.splits {
-            let heirs = self.doom(chunk);
+            let cuts = parts.len() - usize::from(left == 0);
+            let willing = self.heirs(chunk, cuts, &mut spare_mappings);
+            let mut heirs = self.doom(chunk);
+            heirs.retain(|(user, _)| willing.contains(user));
             let holder = User { tenant, piece: parts[0].piece };
             let sizes = parts.iter().map(|part| part.size).chain((left > 0).then_some(left));
             let mut offset = 0;
@@ -152,6 +160,22 @@ impl State {
             }
         }
         unborn
+    }
+
+    /// The chunk's users that have the mappings to spare for its parts. The others get a hole.
+    fn heirs(
+        &self,
+        chunk: ChunkKey,
+        cuts: usize,
+        spare: &mut HashMap<TenantKey, usize>,
+    ) -> Vec<User> {
+        let affords = |user: &User| {
+            let tenant = &self.tenants[user.tenant];
+            let spare = spare.entry(user.tenant).or_insert_with(|| tenant.spare_mappings());
+            let cost = cuts * tenant.layout.pieces()[user.piece].addresses.len();
+            spare.checked_sub(cost).map(|left| *spare = left).is_some()
+        };
+        self.chunks.all[chunk].users.iter().copied().filter(affords).collect()
     }
 
     fn fill(&mut self, tenant: TenantKey, hole: Hole, chunk: ChunkKey) {
@@ -193,19 +217,23 @@ impl Chooser<'_> {
 
     /// Fills the hole from other backings' chunks as far as they go, and tells whether it is full.
     fn piece_together(&mut self, hole: &mut Hole) -> bool {
-        let whole = self.is_whole(User { tenant: self.tenant, piece: hole.piece });
-        while !whole && hole.size > 0 {
+        let piece = &self.state.tenants[self.tenant].layout.pieces()[hole.piece];
+        let (whole, cost_of_cut) = (piece.whole, piece.addresses.len());
+        let may_cut = |chooser: &Self| !whole && cost_of_cut <= chooser.spare_mappings;
+        while may_cut(self) && hole.size > 0 {
             let smaller = (self.state.chunks.heap.at_most(Shelf::Shared, hole.size))
                 .find(|&(_, key)| self.may_take(hole, key));
             let Some((size, key)) = smaller else { break };
             self.take(hole.cut(size), key);
+            self.spare_mappings -= if hole.size > 0 { cost_of_cut } else { 0 };
         }
         while hole.size > 0 {
-            let Some(index) = self.split_for(hole.size, whole) else { return false };
+            let Some(index) = self.split_for(hole.size, !may_cut(self)) else { return false };
             let split = &mut self.selection.splits[index];
             let part = hole.cut(hole.size.min(split.left));
             split.left -= part.size;
             split.parts.push(part);
+            self.spare_mappings -= if hole.size > 0 { cost_of_cut } else { 0 };
         }
         true
     }

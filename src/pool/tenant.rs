@@ -1,12 +1,13 @@
 //! The pool's record of one backing.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
+use super::MAX_EXTRA_MAPPINGS;
 use super::chunk::ChunkKey;
 use super::escapes::Escapes;
 use super::fence::{Fence, Fences};
+use super::peers::Peers;
 use crate::plan::Layout;
 
 slotmap::new_key_type! { pub(super) struct TenantKey; }
@@ -29,7 +30,7 @@ pub(super) struct Mapping {
 
 pub(super) struct Tenant {
     pub(super) layout: Arc<Layout>,
-    pub(super) peers: Vec<(Range<u64>, u32)>,
+    pub(super) peers: Peers,
     /// The bases of the reservations that the layout lies in.
     pub(super) reservations: Vec<u64>,
     /// What should be under each piece, by offset. There may be holes.
@@ -50,6 +51,8 @@ pub(super) struct Tenant {
     pub(super) claimed: bool,
     /// It has had a launch or an upload.
     pub(super) placed: bool,
+    /// It has had one since it was pinned, so it holds all its chunks for good.
+    pub(super) anchored: bool,
     /// No holes, and every address mapped and granted.
     pub(super) complete: bool,
     /// Complete, and it has held every chunk since its last launch.
@@ -63,7 +66,7 @@ impl Tenant {
         layout: Arc<Layout>,
         escapes: Escapes,
         reservations: Vec<u64>,
-        peers: Vec<(Range<u64>, u32)>,
+        peers: Peers,
     ) -> Self {
         Self {
             tiles: vec![Vec::new(); layout.pieces().len()],
@@ -79,6 +82,7 @@ impl Tenant {
             pins: 0,
             claimed: false,
             placed: false,
+            anchored: false,
             complete: false,
             warm: false,
             unsettled: false,
@@ -103,12 +107,23 @@ impl Tenant {
 
     /// Whether the piece's chunks stay with it for a time that no fence ends.
     pub(super) fn keeps(&self, piece: usize) -> bool {
-        (self.pins > 0 && self.placed) || self.escapes.holds(piece)
+        self.anchored || self.escapes.holds(piece)
     }
 
     /// Whether a launch would make it keep the piece's chunks.
     pub(super) fn would_keep(&self, piece: usize) -> bool {
         self.pins > 0 || self.escapes.lies_on(piece)
+    }
+
+    /// How many more mappings it may take by having its tiles and holes cut smaller.
+    pub(super) fn spare_mappings(&self) -> usize {
+        let extra = self.layout.pieces().iter().zip(&self.tiles).map(|(piece, tiles)| {
+            let ends = [0].into_iter().chain(tiles.iter().map(|tile| tile.offset + tile.size));
+            let starts = tiles.iter().map(|tile| tile.offset).chain([piece.size]);
+            let holes = ends.zip(starts).filter(|(end, start)| end < start).count();
+            (tiles.len() + holes - 1) * piece.addresses.len()
+        });
+        MAX_EXTRA_MAPPINGS.saturating_sub(extra.sum())
     }
 
     pub(super) fn add_tile(&mut self, piece: usize, tile: Tile) {
