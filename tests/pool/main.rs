@@ -1,0 +1,18 @@
+//! The pool by itself, on the simulated device.
+
+mod budget;
+mod failures;
+mod keeping;
+mod sharing;
+#[path = "../sim/mod.rs"]
+mod sim;
+
+use graphmem::pool;
+use sim::Sim;
+
+/// Beside its own assertions, every case must break no rule of the device and leave nothing behind.
+fn on(sim: Sim, case: impl FnOnce(&Sim)) {
+    case(&sim);
+    sim.audit().unwrap();
+    assert_eq!(sim.close(), [""; 0]);
+}
