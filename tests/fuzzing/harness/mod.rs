@@ -1,0 +1,23 @@
+//! The fuzz harnesses. Each takes any bytes, and panics on a finding.
+//!
+//! Each returns how much it checked, so that a test can tell that its inputs reach the subject.
+
+mod choices;
+mod leases;
+mod orderings;
+mod sequences;
+#[cfg(feature = "trace")]
+mod traces;
+
+#[path = "../../../kernels/pattern.rs"]
+mod pattern;
+#[path = "../../plan_support/mod.rs"]
+mod plan_support;
+#[path = "../../sim/mod.rs"]
+mod sim;
+
+pub(crate) use leases::run as leases;
+pub(crate) use orderings::run as orderings;
+pub(crate) use sequences::run as sequences;
+#[cfg(feature = "trace")]
+pub(crate) use traces::run as traces;
