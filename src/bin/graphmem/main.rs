@@ -1,18 +1,23 @@
 //! The `graphmem` command.
 
+mod chain;
+mod compare;
 mod doctor;
+mod explain;
+mod files;
 #[path = "../../../kernels/pattern.rs"]
 mod pattern;
+mod picture;
 mod plan;
+mod planned;
+mod progress;
 mod replay;
 mod report;
+mod vendor;
 
-use std::fs::File;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use graphmem::trace::Trace;
 
 /// Any failure, as a message for the user.
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
@@ -36,16 +41,6 @@ enum Command {
     Replay(replay::Arguments),
     /// Test a device, and print its versions and the restrictions in force
     Doctor(doctor::Arguments),
-}
-
-fn read_trace(path: &Path) -> Outcome<Trace> {
-    if path == Path::new("-") {
-        return Ok(Trace::read(std::io::stdin().lock())
-            .map_err(|error| format!("standard input: {error}"))?);
-    }
-    let name = path.display();
-    let file = File::open(path).map_err(|error| format!("cannot open {name}: {error}"))?;
-    Ok(Trace::read(file).map_err(|error| format!("{name}: {error}"))?)
 }
 
 fn main() -> ExitCode {

@@ -1,70 +1,137 @@
 //! `graphmem plan`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::fmt::{self, Display};
+use std::path::PathBuf;
 
-use graphmem::Policy;
-use graphmem::plan::{Buffer, Layout, check};
-use graphmem::trace::Trace;
-use serde_json::json;
+use serde::Serialize;
 
-use crate::report::{Footprint, print};
-use crate::{Outcome, read_trace};
-
-/// The page size of every back end.
-const PAGE_SIZE: u64 = 2 << 20;
+use crate::Outcome;
+use crate::explain::{PeakReport, WhyReport};
+use crate::files::{is_standard_input, write_all};
+use crate::picture::Picture;
+use crate::planned::Planned;
+use crate::progress::Progress;
+use crate::report::{Bytes, Footprint, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The trace, or - for standard input
-    trace: PathBuf,
+    /// The trace, or - for standard input; with several, what they cost together and apart
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<PathBuf>,
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
+    /// List the buffers that are live at the peak
+    #[arg(long)]
+    peak: bool,
+    /// Say whether two buffers share memory, and if not, why
+    #[arg(long, num_args = 2, value_names = ["ID", "ID"], action = clap::ArgAction::Set, allow_hyphen_values = true)]
+    why: Option<Vec<String>>,
     /// Write every buffer's address, the chunks and the mappings to FILE, as JSON
     #[arg(long, value_name = "FILE")]
     layout: Option<PathBuf>,
+    /// Draw physical memory against time to FILE
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct One {
+    #[serde(flatten)]
+    footprint: Footprint,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak: Option<PeakReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    why: Option<WhyReport>,
+}
+
+impl Display for One {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.footprint)?;
+        self.peak.iter().try_for_each(|peak| write!(f, "\n{peak}"))?;
+        self.why.iter().try_for_each(|why| write!(f, "\n{why}"))
+    }
+}
+
+#[derive(Serialize)]
+struct Named {
+    trace: String,
+    #[serde(flatten)]
+    footprint: Footprint,
+}
+
+#[derive(Serialize)]
+struct Several {
+    traces: Vec<Named>,
+    /// Graphs that take turns on one pool map the same chunks.
+    together_bytes: Bytes,
+    apart_bytes: Bytes,
+}
+
+impl Display for Several {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "{:>9} {:>13} {:>13} {:>9}  trace",
+            "buffers", "peak live", "footprint", "mappings"
+        )?;
+        for Named { trace, footprint } in &self.traces {
+            let Footprint { buffers, peak_live_bytes, footprint_bytes, mappings, .. } = footprint;
+            writeln!(
+                f,
+                "{buffers:>9} {peak_live_bytes:>13} {footprint_bytes:>13} {mappings:>9}  {trace}"
+            )?;
+        }
+        writeln!(f, "\ntogether    {} (taking turns on one pool)", self.together_bytes)?;
+        writeln!(f, "apart       {} (running at once, or on separate pools)", self.apart_bytes)
+    }
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Outcome<()> {
-    let trace = read_trace(&arguments.trace)?;
-    let (plan, buffers) = trace.plan(PAGE_SIZE, Policy::Packed)?;
-    let layout = plan.layout()?;
-    check(&plan, layout.pieces()).map_err(|violation| {
-        format!("the checker refused the layout, which is a bug: {violation}")
-    })?;
-    if let Some(path) = &arguments.layout {
-        if is_same_file(path, &arguments.trace) {
-            return Err(format!("the layout would overwrite the trace {}", path.display()).into());
-        }
-        fs::write(path, layout_json(&trace, &buffers, &layout))
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    match &arguments.traces[..] {
+        [_] => print(&one(arguments)?, arguments.json),
+        _ => print(&several(arguments)?, arguments.json),
     }
-    print(&Footprint::new(&trace, &layout), arguments.json)
 }
 
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let identity = |path| {
-        fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
+fn one(arguments: &Arguments) -> Outcome<One> {
+    let (path, progress) = (&arguments.traces[0], Progress::new());
+    let planned = Planned::new(path, &progress)?;
+    let why = arguments.why.as_ref().map(|ids| WhyReport::new(&planned, [&ids[0], &ids[1]]));
+    let report = One {
+        footprint: Footprint::new(&planned.trace, &planned.layout),
+        peak: arguments.peak.then(|| PeakReport::new(&planned)).transpose()?,
+        why: why.transpose()?,
     };
-    identity(a).is_some_and(|a| Some(a) == identity(b))
+    progress.stage("writing");
+    let mut outputs =
+        Vec::from_iter(arguments.layout.as_deref().map(|to| (to, planned.layout_json())));
+    if let Some(to) = &arguments.svg {
+        outputs.push((to, Picture::new(&planned)?.to_string()));
+    }
+    drop(progress);
+    write_all(&outputs, path).map(|()| report)
 }
 
-fn layout_json(trace: &Trace, buffers: &[Buffer], layout: &Layout) -> String {
-    let buffers = (trace.rows().iter().zip(buffers)).map(
-        |(row, buffer)| json!({ "id": row.id, "address": buffer.address, "size": buffer.size }),
-    );
-    let mut mappings: Vec<(u64, usize)> = (layout.pieces().iter().enumerate())
-        .flat_map(|(chunk, piece)| piece.addresses.iter().map(move |&address| (address, chunk)))
-        .collect();
-    mappings.sort_unstable();
-    let mappings =
-        mappings.into_iter().map(|(address, chunk)| json!({ "address": address, "chunk": chunk }));
-    let document = json!({
-        "buffers": buffers.collect::<Vec<_>>(),
-        "chunks": layout.pieces().iter().map(|piece| piece.size).collect::<Vec<_>>(),
-        "mappings": mappings.collect::<Vec<_>>(),
-    });
-    format!("{document}\n")
+fn several(arguments: &Arguments) -> Outcome<Several> {
+    let Arguments { traces: paths, peak, why, layout, svg, .. } = arguments;
+    let options = [("peak", *peak), ("why", why.is_some())];
+    let options = options.into_iter().chain([("layout", layout.is_some()), ("svg", svg.is_some())]);
+    if let Some((option, _)) = options.into_iter().find(|(_, given)| *given) {
+        return Err(
+            format!("--{option} describes one trace, and {} were given", paths.len()).into()
+        );
+    }
+    if paths.iter().filter(|path| is_standard_input(path)).count() > 1 {
+        return Err("standard input can be read only once".into());
+    }
+    let (progress, mut traces) = (Progress::new(), Vec::new());
+    for path in paths {
+        let Planned { name, trace, layout, .. } = Planned::new(path, &progress)?;
+        traces.push(Named { trace: name, footprint: Footprint::new(&trace, &layout) });
+    }
+    let sizes = || traces.iter().map(|named| named.footprint.footprint_bytes.0);
+    let together_bytes = Bytes(sizes().max().unwrap_or(0));
+    let apart = sizes().try_fold(0, u64::checked_add).ok_or("the traces' total overflows")?;
+    Ok(Several { traces, together_bytes, apart_bytes: Bytes(apart) })
 }

@@ -5,13 +5,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use graphmem::trace::{Event, Trace};
-use graphmem::{Address, Backend, BackendKind, Device, DeviceOptions, Graph, Memset, Stream};
+use graphmem::trace::Trace;
+use graphmem::{
+    Address, Allocation, Backend, BackendKind, Device, DeviceOptions, Extent, Graph, Memset,
+    Result, Stream,
+};
 use serde::Serialize;
 
+use crate::Outcome;
+use crate::chain::add_trace;
+use crate::compare::Comparison;
+use crate::files::read_trace;
 use crate::pattern::Pattern;
+use crate::progress::Progress;
 use crate::report::{Bytes, Footprint, print};
-use crate::{Outcome, read_trace};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -23,6 +30,9 @@ pub(crate) struct Arguments {
     /// How many times to launch the graph
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     launches: u32,
+    /// Also run the graph on the vendor's own memory nodes, and show both
+    #[arg(long)]
+    compare: bool,
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
@@ -42,6 +52,8 @@ struct Report {
     driver_returned_bytes: Option<Bytes>,
     corrupt_buffers: usize,
     warm_memory_calls: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compare: Option<Comparison>,
 }
 
 impl Display for Report {
@@ -61,48 +73,93 @@ impl Display for Report {
             "launches    {}, with {} memory calls after the first",
             self.launches, self.warm_memory_calls
         )?;
-        writeln!(f, "corrupt     {} buffers", self.corrupt_buffers)
+        writeln!(f, "corrupt     {} buffers", self.corrupt_buffers)?;
+        let Some(both) = &self.compare else { return Ok(()) };
+        write!(f, "\n{:>26}{:>14}\n{both}", "graphmem", self.backend)
     }
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Outcome<()> {
-    let trace = read_trace(&arguments.trace)?;
-    let report = replay(&trace, Backend::open(arguments.backend, 0)?, arguments.launches)?;
+    let progress = Progress::new();
+    let trace = read_trace(&arguments.trace, &progress)?;
+    progress.stage("opening the device");
+    let backend = Backend::open(arguments.backend, 0)?;
+    if arguments.compare && backend.kind() == BackendKind::Host {
+        return Err("--compare needs a GPU: the host has no memory nodes of a vendor".into());
+    }
+    let bench = Bench::new(&backend, trace.rows().len())?;
+    let mut report = replay(&bench, &trace, arguments.launches, &progress)?;
+    if arguments.compare {
+        progress.stage("comparing with the vendor's memory nodes");
+        report.compare = Some(Comparison::run(&bench, &trace, arguments.launches)?);
+    }
+    drop(progress);
     print(&report, arguments.json)?;
-    match report.corrupt_buffers {
+    match report.corrupt_buffers.max(report.compare.map_or(0, |both| both.corrupt_buffers())) {
         0 => Ok(()),
         count => Err(format!("{count} buffers were overwritten while they were live").into()),
     }
 }
 
-fn replay(trace: &Trace, backend: Backend, launches: u32) -> graphmem::Result<Report> {
-    let memory_calls = Arc::new(AtomicU64::new(0));
-    let counter = memory_calls.clone();
-    let counted = backend.intercept(move |call| {
-        counter.fetch_add(call.is_memory_call().into(), Relaxed);
-        Ok(())
-    });
-    let device = Device::new(counted, DeviceOptions::new());
-    let stream = Stream::new(&device)?;
-    let flag_count = trace.rows().len().max(1);
-    let flags = device.alloc(4 * flag_count as u64)?;
-    stream.memset(Memset::new(flags.address(), 0u32, flag_count as u64))?;
-    let exec = build(trace, &device, flags.address())?.instantiate()?;
-    stream.synchronize()?;
+/// A device with the pattern kernels, and a flag for each buffer that a check sets.
+pub(crate) struct Bench {
+    pub(crate) device: Device,
+    pub(crate) stream: Stream,
+    pub(crate) pattern: Pattern,
+    flags: Allocation,
+    memory_calls: Arc<AtomicU64>,
+}
 
-    let free_before = backend.free_bytes()?;
-    exec.launch(&stream)?;
-    let cold_calls = memory_calls.load(Relaxed);
-    (1..launches).try_for_each(|_| exec.launch(&stream))?;
-    stream.synchronize()?;
-    let warm_memory_calls = memory_calls.load(Relaxed) - cold_calls;
+impl Bench {
+    fn new(backend: &Backend, buffers: usize) -> Result<Self> {
+        let memory_calls = Arc::new(AtomicU64::new(0));
+        let counter = memory_calls.clone();
+        let counted = backend.intercept(move |call| {
+            counter.fetch_add(call.is_memory_call().into(), Relaxed);
+            Ok(())
+        });
+        let device = Device::new(counted, DeviceOptions::new());
+        let (stream, pattern) = (Stream::new(&device)?, Pattern::load(&device)?);
+        let flags = device.alloc(4 * buffers.max(1) as u64)?;
+        Ok(Self { device, stream, pattern, flags, memory_calls })
+    }
+
+    /// Zeroes the flags, and returns their address.
+    pub(crate) fn clear_flags(&self) -> Result<Address> {
+        let Extent { start, size, .. } = self.flags.extent();
+        self.stream.memset(Memset::new(start, 0u8, size))?;
+        self.stream.synchronize().map(|()| start)
+    }
+
+    pub(crate) fn count_flags(&self) -> Result<usize> {
+        let Extent { start, size, .. } = self.flags.extent();
+        let flags = self.stream.read::<u32>(start, size as usize / 4)?;
+        Ok(flags.iter().filter(|&&flag| flag != 0).count())
+    }
+}
+
+fn replay(bench: &Bench, trace: &Trace, launches: u32, progress: &Progress) -> Result<Report> {
+    let (Bench { device, stream, memory_calls, .. }, backend) = (bench, bench.device.backend());
+    progress.stage(format!("building a graph of {} buffers", trace.rows().len()));
+    let (mut graph, flags) = (Graph::new(device), bench.clear_flags()?);
+    // SAFETY: the bench has a flag for each row.
+    unsafe { add_trace(&mut graph, trace, &bench.pattern, flags) }?;
+    let exec = graph.instantiate()?;
+
+    let (free_before, mut cold_calls) = (backend.free_bytes()?, None);
+    for launch in 1..=launches {
+        progress.stage(format!("launch {launch} of {launches}"));
+        exec.launch(stream)?;
+        cold_calls.get_or_insert(memory_calls.load(Relaxed));
+        stream.synchronize()?;
+    }
+    let warm_memory_calls = memory_calls.load(Relaxed) - cold_calls.unwrap_or_default();
     let (reserved, free_during) = (backend.physical_bytes()?, backend.free_bytes()?);
     device.pool().trim()?;
     let free_after = backend.free_bytes()?;
 
     let on_gpu = backend.kind() != BackendKind::Host;
     let rise_to = |free: u64| on_gpu.then_some(Bytes(free.saturating_sub(free_during)));
-    let flags = stream.read::<u32>(flags.address(), flag_count)?;
     Ok(Report {
         footprint: Footprint::new(trace, exec.layout()),
         backend: backend.kind().name(),
@@ -111,31 +168,8 @@ fn replay(trace: &Trace, backend: Backend, launches: u32) -> graphmem::Result<Re
         reserved_bytes: Bytes(reserved),
         driver_taken_bytes: rise_to(free_before),
         driver_returned_bytes: rise_to(free_after),
-        corrupt_buffers: flags.iter().filter(|&&flag| flag != 0).count(),
+        corrupt_buffers: bench.count_flags()?,
         warm_memory_calls,
+        compare: None,
     })
-}
-
-/// The trace as a chain, built one event at a time as a framework would.
-fn build(trace: &Trace, device: &Device, flags: Address) -> graphmem::Result<Graph> {
-    let pattern = Pattern::load(device)?;
-    let mut graph = Graph::new(device);
-    let mut addresses = vec![Address::default(); trace.rows().len()];
-    let mut last = None;
-    for event in trace.events() {
-        let (Event::Alloc(row) | Event::Free(row)) = event;
-        let (size, seed) = (trace.rows()[row].size, row as u64);
-        last = Some(if event == Event::Alloc(row) {
-            let (alloc, buffer) = graph.add_alloc(last.as_slice(), size)?;
-            addresses[row] = buffer;
-            // SAFETY: the kernel follows the buffer's alloc and precedes its free, on a chain.
-            graph.add_kernel(&[alloc], unsafe { pattern.write(buffer, size, seed) })?
-        } else {
-            // SAFETY: as above, and the node keeps the flags alive.
-            let check = unsafe { pattern.check(addresses[row], size, seed, flags + 4 * seed) };
-            let check = graph.add_kernel(last.as_slice(), check)?;
-            graph.add_free(&[check], addresses[row])?
-        });
-    }
-    Ok(graph)
 }

@@ -15,22 +15,22 @@ pub(crate) struct Bytes(pub(crate) u64);
 
 impl Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            bytes @ ..1024 => write!(f, "{bytes} B"),
-            bytes @ ..1_048_576 => write!(f, "{:.1} KiB", bytes as f64 / 1024.0),
-            bytes => write!(f, "{:.1} MiB", bytes as f64 / 1_048_576.0),
-        }
+        f.pad(&match self.0 {
+            bytes @ ..1024 => format!("{bytes} B"),
+            bytes @ ..1_048_576 => format!("{:.1} KiB", bytes as f64 / 1024.0),
+            bytes => format!("{:.1} MiB", bytes as f64 / 1_048_576.0),
+        })
     }
 }
 
 /// What a trace's layout takes.
 #[derive(Serialize)]
 pub(crate) struct Footprint {
-    buffers: usize,
-    peak_live_bytes: Bytes,
-    footprint_bytes: Bytes,
+    pub(crate) buffers: usize,
+    pub(crate) peak_live_bytes: Bytes,
+    pub(crate) footprint_bytes: Bytes,
     chunks: usize,
-    mappings: usize,
+    pub(crate) mappings: usize,
 }
 
 impl Footprint {

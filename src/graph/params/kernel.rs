@@ -120,6 +120,13 @@ impl KernelCall {
         self.launch.arguments.get(index)
     }
 
+    /// The driver's handle of the function, and each argument's bytes. It lets the command and the
+    /// benchmarks run the very same kernel in a vendor's graph, and is no part of the stable API.
+    #[doc(hidden)]
+    pub fn driver_parts(&self) -> (u64, impl Iterator<Item = &[u8]>) {
+        (self.launch.function.0, self.launch.arguments.iter())
+    }
+
     pub(in crate::graph) fn validate(&self) -> Result<()> {
         let Launch { grid, block, ref arguments, .. } = self.launch;
         let within = |size: [u32; 3], most: [u32; 3]| {
