@@ -20,8 +20,8 @@ compile() {
 }
 
 jobs=
-for source in "$here"/code_objects/*.cu; do
-    compile -fatbin "$source" -o "$built/$(basename "$source" .cu).fatbin" &
+for name in whole producer writer consumer; do
+    compile -fatbin "$here/code_objects/$name.cu" -o "$built/$name.fatbin" &
     jobs="$jobs $!"
 done
 for program in cases edges stress; do

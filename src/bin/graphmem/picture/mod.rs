@@ -57,7 +57,7 @@ impl<'a> Picture<'a> {
         let Planned { name, trace, layout, .. } = self.planned;
         let name = name.rsplit('/').next().unwrap_or(name);
         let (count, footprint) = (trace.rows().len(), Bytes(layout.footprint_bytes()));
-        let title = format!("{name}: {count} buffers in {footprint}");
+        let title = format!("{name}: {count} buffers in {footprint} of physical memory");
         writeln!(f, r#"<text class="h" x="{LEFT}" y="26">{}</text>"#, Text(&title))?;
         let keys =
             [("a0", 12, "live at the peak"), ("b0", 12, "other buffers"), ("l", 0, "live bytes")];
