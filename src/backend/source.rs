@@ -15,7 +15,7 @@ pub(crate) type HostKernel = Arc<dyn Fn(&HostLaunch<'_>) + Send + Sync>;
 pub struct ModuleSource {
     pub(crate) cuda: Option<Vec<u8>>,
     pub(crate) hip: Option<Vec<u8>>,
-    pub(crate) hip_headers: BTreeMap<String, String>,
+    pub(crate) hip_options: Vec<String>,
     pub(crate) host: BTreeMap<String, HostKernel>,
 }
 
@@ -40,10 +40,10 @@ impl ModuleSource {
         self
     }
 
-    /// Adds a header that the HIP source may include by this name.
+    /// Adds an option for hipRTC, such as `-Ikernels` or `-DWIDTH=8`. It follows the target and `-O3`.
     #[must_use]
-    pub fn hip_header(mut self, name: &str, text: impl Into<String>) -> Self {
-        self.hip_headers.insert(name.to_owned(), text.into());
+    pub fn hip_option(mut self, option: impl Into<String>) -> Self {
+        self.hip_options.push(option.into());
         self
     }
 

@@ -60,6 +60,9 @@ impl Kernels {
         });
         let source = match rig.device.backend().kind() {
             BackendKind::Host => host_twins(),
+            BackendKind::Hip => ModuleSource::new()
+                .hip(include_str!("../../kernels/graphmem_heap.cu"))
+                .hip_option("-Ikernels"),
             _ => ModuleSource::new().cuda(PTX.as_str()),
         };
         let sizes = rig.device.alloc_host(BLOCKS as usize)?;

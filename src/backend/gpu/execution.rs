@@ -12,7 +12,6 @@ use crate::backend::{
 };
 use crate::{Error, Result, hip_code};
 
-const STREAM_NON_BLOCKING: c_uint = 1;
 const HOST_PORTABLE_AND_MAPPED: c_uint = 3;
 const ATTACH_GLOBAL: c_uint = 1;
 
@@ -70,16 +69,12 @@ impl<V: Vendor> Execution for Gpu<V> {
     }
 
     fn create_stream(&self) -> Result<RawStream> {
-        self.on_device(|v, t| {
-            // SAFETY: the output is valid.
-            returned(|out| unsafe { call!(v, t.create_stream, out, STREAM_NON_BLOCKING) })
-        })
-        .map(RawStream)
+        self.on_device(|v, _| v.create_stream()).map(RawStream)
     }
 
     unsafe fn destroy_stream(&self, stream: RawStream) -> Result<()> {
         // SAFETY: the caller gives up a live stream.
-        self.on_device(|v, t| unsafe { call!(v, t.destroy_stream, stream.0) })
+        self.on_device(|v, _| unsafe { v.destroy_stream(stream.0) })
     }
 
     unsafe fn synchronize_stream(&self, stream: RawStream) -> Result<()> {

@@ -7,14 +7,14 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::table::{
-    AccessDescriptor, ChunkProperties, Location, NOT_READY, READ_WRITE, call, driver_text, returned,
+    AccessDescriptor, ChunkProperties, EVENT_DISABLE_TIMING, Location, NOT_READY, READ_WRITE, call,
+    driver_text, returned,
 };
 use super::{Gpu, PAGE_SIZE, Table, Vendor};
 use crate::Result;
 use crate::backend::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
 
 const CAPTURE_MODE_RELAXED: c_uint = 2;
-const EVENT_DISABLE_TIMING: c_uint = 2;
 
 impl<V: Vendor> Gpu<V> {
     pub(super) fn new(vendor: V, ordinal: u32, device_count: u32) -> Result<Self> {
@@ -128,7 +128,7 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
 
     unsafe fn record_event(&self, event: RawEvent, stream: RawStream) -> Result<()> {
         // SAFETY: both handles are live.
-        self.on_device(|v, t| unsafe { call!(v, t.record_event, event.0, stream.0) })
+        self.on_device(|v, _| unsafe { v.record_event(event.0, stream.0) })
     }
 
     unsafe fn query_event(&self, event: RawEvent) -> Result<bool> {
@@ -146,7 +146,7 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
 
     unsafe fn wait_event(&self, stream: RawStream, event: RawEvent) -> Result<()> {
         // SAFETY: both handles are live.
-        self.on_device(|v, t| unsafe { call!(v, t.wait_event, stream.0, event.0, 0) })
+        self.on_device(|v, _| unsafe { v.wait_event(stream.0, event.0) })
     }
 
     fn synchronize(&self) -> Result<()> {

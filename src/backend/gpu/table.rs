@@ -16,6 +16,9 @@ assert_eq_size!(Handle, *mut c_void, usize);
 pub(super) type Status = c_int;
 pub(super) const NOT_READY: Status = 600;
 
+pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
+pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
+
 pub(super) type HostCallback = unsafe extern "C" fn(*mut c_void);
 
 /// `CUmemLocation` and `hipMemLocation`.
@@ -203,7 +206,7 @@ pub(super) trait Vendor: Send + Sync + 'static {
         true
     }
 
-    // A driver that keeps the promises of `VirtualMemory` needs no more than its own calls here.
+    // A driver that keeps the promises of both traits needs no more than its own calls here.
 
     fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
         // SAFETY: the output is valid.
@@ -234,6 +237,26 @@ pub(super) trait Vendor: Send + Sync + 'static {
     unsafe fn unmap(&self, address: u64, size: u64) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { call!(self, self.table().unmap, address, size) }
+    }
+
+    unsafe fn record_event(&self, event: Handle, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, self.table().record_event, event, stream) }
+    }
+
+    unsafe fn wait_event(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, self.table().wait_event, stream, event, 0) }
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        // SAFETY: the output is valid.
+        returned(|out| unsafe { call!(self, self.table().create_stream, out, STREAM_NON_BLOCKING) })
+    }
+
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, self.table().destroy_stream, stream) }
     }
 
     fn check(&self, call: &'static str, status: Status) -> Result<()> {

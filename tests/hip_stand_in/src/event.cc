@@ -22,6 +22,11 @@ Event& find_event(hipEvent_t handle) {
 std::vector<Marker> observed_markers(hipEvent_t handle) {
   const Event& event = find_event(handle);
   if (event.capture && event.capture->is_open()) invalidate(*event.capture, hipErrorCapturedEvent);
+  // ROCm looks at the event's stream as it is now, not as it was.
+  for (const Marker& marker : event.markers) {
+    if (marker.stream->destroyed) broken("the stream that the event was recorded on is destroyed");
+    if (marker.stream->capture) invalidate(*marker.stream->capture, hipErrorCapturedEvent);
+  }
   require_no_strict_capture();
   return event.markers;
 }
@@ -82,6 +87,9 @@ hipError_t hipStreamWaitEvent(hipStream_t waiter, hipEvent_t handle, unsigned fl
     if (event.capture && event.capture->is_open()) {
       join_capture(stream, event.capture, event.frontier);
     } else if (!stream->capture) {
+      for (const Marker& marker : event.markers) {
+        require(!marker.stream->capture, hipErrorStreamCaptureIsolation);
+      }
       enqueue(stream, {event.markers, {}, {}});
     } else if (!event.markers.empty()) {
       invalidate(*stream->capture, hipErrorStreamCaptureIsolation);

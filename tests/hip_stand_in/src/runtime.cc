@@ -24,7 +24,7 @@ Values* read_settings() {
       {"memory_mib", 192 << 10},
       {"version", 60342134},
       {"lose_map_every", 16},
-      {"unmap_patience_ms", 20},
+      {"unmap_patience_ms", 2},
       {"keep_released", 1},
       {"broken_aliases", 0},
       {"broken_remap", 0},
@@ -56,8 +56,8 @@ std::uint64_t setting(const char* name) { return value_named(settings(), name); 
 
 std::uint64_t& counter(const char* name) {
   static auto* values = new Values{
-      {"chunk_bytes", 0}, {"mappings", 0},       {"reservations", 0},   {"execs", 0},
-      {"lost_maps", 0},   {"refused_grants", 0}, {"stalled_unmaps", 0},
+      {"chunk_bytes", 0}, {"mappings", 0},  {"reservations", 0},   {"execs", 0},
+      {"streams", 0},     {"lost_maps", 0}, {"refused_grants", 0}, {"stalled_unmaps", 0},
   };
   return value_named(*values, name);
 }

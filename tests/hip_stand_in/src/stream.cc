@@ -151,6 +151,7 @@ hipError_t hipStreamCreateWithFlags(hipStream_t* handle, unsigned flags) {
   return api([&] {
     require(handle && flags <= hipStreamNonBlocking);
     const auto stream = start_stream(flags ? Stream::Kind::kNonBlocking : Stream::Kind::kBlocking);
+    counter("streams")++;
     if (spare_handles.empty()) {
       *handle = streams.add(stream);
     } else {
@@ -160,14 +161,20 @@ hipError_t hipStreamCreateWithFlags(hipStream_t* handle, unsigned flags) {
   });
 }
 
+hipError_t hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int) {
+  return hipStreamCreateWithFlags(stream, flags);
+}
+
 hipError_t hipStreamDestroy(hipStream_t handle) {
   return api([&] {
     const auto stream =
         streams.get(handle, handle ? hipErrorContextIsDestroyed : hipErrorInvalidHandle);
     if (stream->capture) leave_capture(*stream);
+    streams.erase(handle);
+    wait_for({end_of(stream)});
     stream->destroyed = true;
     stream->wake.notify_one();
-    streams.erase(handle);
+    counter("streams")--;
     spare_handles.push_back(handle);
   });
 }

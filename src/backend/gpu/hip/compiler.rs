@@ -1,8 +1,8 @@
 //! hipRTC, which turns source into a code object. hip-runtime-sys does not cover it, and from
 //! ROCm 7 it is only in a library of its own, so it is found at run time.
 
-use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
+use std::ptr::null;
 use std::sync::OnceLock;
 
 use libloading::Library;
@@ -38,11 +38,6 @@ impl Drop for Program<'_> {
         // SAFETY: the program is live, and this is its only handle.
         unsafe { (self.0.calls.destroy.call)(&mut self.1) };
     }
-}
-
-fn c_string(text: impl Into<Vec<u8>>) -> Result<CString> {
-    CString::new(text)
-        .map_err(|_| Error::invalid("HIP code", "it is neither a code object nor text"))
 }
 
 impl Compiler {
@@ -102,25 +97,33 @@ impl Compiler {
     pub(super) fn compile(
         &self,
         source: &[u8],
-        headers: &BTreeMap<String, String>,
+        options: &[String],
         architecture: &str,
     ) -> Result<Vec<u8>> {
-        let (calls, source) = (&self.calls, c_string(source)?);
-        let names = headers.keys().map(|name| c_string(&**name)).collect::<Result<Vec<_>>>()?;
-        let texts = headers.values().map(|text| c_string(&**text)).collect::<Result<Vec<_>>>()?;
-        let [names, texts] =
-            [&names, &texts].map(|list| list.iter().map(|one| one.as_ptr()).collect::<Vec<_>>());
-        let (source, name, count) = (source.as_ptr(), c"module.hip".as_ptr(), names.len() as c_int);
-        // SAFETY: the lists have `count` C strings each, which outlive the call.
-        let program = returned(|out| unsafe {
-            call!(self, calls.create, out, source, name, count, texts.as_ptr(), names.as_ptr())
-        })?;
-        let program = Program(self, program);
+        let not_text = |_| Error::invalid("HIP code", "it is neither a code object nor text");
+        let (calls, source) = (&self.calls, CString::new(source).map_err(not_text)?);
+        let ours = [format!("--offload-arch={architecture}"), "-O3".to_owned()];
+        let options: Result<Vec<_>, _> =
+            ours.iter().chain(options).map(|option| CString::new(&**option)).collect();
+        let options = options.map_err(|_| Error::invalid("hipRTC option", "it has a zero byte"))?;
+        let list: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
-        let target = c_string(format!("--offload-arch={architecture}"))?;
-        let options = [target.as_ptr(), c"-O3".as_ptr()];
-        // SAFETY: the program is live, and the list has two C strings.
-        if let Err(error) = unsafe { call!(self, calls.compile, program.1, 2, options.as_ptr()) } {
+        // SAFETY: the source and its name are C strings, and there are no headers.
+        let program = returned(|out| unsafe {
+            call!(
+                self,
+                calls.create,
+                out,
+                source.as_ptr(),
+                c"module.hip".as_ptr(),
+                0,
+                null(),
+                null()
+            )
+        })?;
+        let (program, count) = (Program(self, program), list.len() as c_int);
+        // SAFETY: the program is live, and the list has `count` C strings.
+        if let Err(error) = unsafe { call!(self, calls.compile, program.1, count, list.as_ptr()) } {
             let log = program.read(calls.log_size, calls.log).map_err(|_| error)?;
             let log = String::from_utf8_lossy(&log);
             let log = log.trim_end_matches(['\0', '\n']);

@@ -12,8 +12,8 @@ use hip_runtime_sys as sys;
 use static_assertions::{assert_eq_align, assert_eq_size, const_assert_eq};
 
 use crate::backend::gpu::table::{
-    AccessDescriptor, ChunkProperties, Function, Handle, HostNode, Location, NOT_READY, READ_WRITE,
-    Status, Table, functions,
+    AccessDescriptor, ChunkProperties, EVENT_DISABLE_TIMING, Function, Handle, HostNode, Location,
+    NOT_READY, READ_WRITE, STREAM_NON_BLOCKING, Status, Table, functions,
 };
 
 pub(super) type KernelNode = sys::hipKernelNodeParams;
@@ -41,6 +41,8 @@ const_assert_eq!(offset_of!(Copy3d, kind), 152);
 // The values that the shared code passes to both vendors.
 const_assert_eq!(sys::hipError_t::hipErrorNotReady as Status, NOT_READY);
 const_assert_eq!(sys::hipMemAccessFlags::hipMemAccessFlagsProtReadWrite as c_uint, READ_WRITE);
+const_assert_eq!(sys::hipEventDisableTiming, EVENT_DISABLE_TIMING);
+const_assert_eq!(sys::hipStreamNonBlocking, STREAM_NON_BLOCKING);
 const_assert_eq!(sys::hipMemLocationType::hipMemLocationTypeDevice as c_uint, 1);
 const_assert_eq!(sys::hipMemAllocationType::hipMemAllocationTypePinned as c_uint, 1);
 const_assert_eq!(sys::hipStreamCaptureMode::hipStreamCaptureModeRelaxed as c_uint, 2);
@@ -76,6 +78,8 @@ functions! {
         current_device(*mut c_int);
         set_device(c_int);
         take_last_error();
+        create_stream_with_priority(*mut Handle, c_uint, c_int);
+        query_stream(Handle);
 
         add_kernel_node(*mut Handle, Handle, *const Handle, usize, *const KernelNode);
         set_kernel_node(Handle, Handle, *const KernelNode);
@@ -200,6 +204,8 @@ fn bind() -> Runtime {
         current_device: sys::hipGetDevice(_),
         set_device: sys::hipSetDevice(_),
         take_last_error: sys::hipGetLastError(),
+        create_stream_with_priority: sys::hipStreamCreateWithPriority(_, _, _),
+        query_stream: sys::hipStreamQuery(_),
         add_kernel_node: sys::hipGraphAddKernelNode(_, _, _, _, _),
         set_kernel_node: sys::hipGraphExecKernelNodeSetParams(_, _, _),
         add_fill_node: sys::hipGraphAddMemsetNode(_, _, _, _, _),

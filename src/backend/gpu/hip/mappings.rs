@@ -24,6 +24,9 @@ use crate::backend::gpu::table::{
 };
 use crate::{Error, Result, hip_code};
 
+/// How often a map that silently failed is made again, before that is reported.
+const MAP_RETRIES: u32 = 2;
+
 #[derive(Default)]
 pub(super) struct Ledger {
     /// By the aligned base that the pool knows.
@@ -166,14 +169,15 @@ impl Reservation {
     fn map_what_was_lost(&self, hip: &Hip) -> Result<()> {
         let map = hip.table().map;
         for (&address, &Mapping { size, chunk, granted }) in &self.mappings {
-            if granted || is_mapped(hip, address) {
-                continue;
-            }
-            // SAFETY: the range is unmapped, and a chunk is not released while the ledger has it here.
-            unsafe { call!(hip, map, address, size, 0, chunk, 0) }?;
-            if !is_mapped(hip, address) {
-                let message = format!("it reported success, but mapped nothing at {address:#x}");
-                return Err(Error::Driver { call: map.name, code: hip_code::UNKNOWN, message });
+            let mut retries = 0..MAP_RETRIES;
+            while !(granted || is_mapped(hip, address)) {
+                if retries.next().is_none() {
+                    let message =
+                        format!("it reported success, but mapped nothing at {address:#x}");
+                    return Err(Error::Driver { call: map.name, code: hip_code::UNKNOWN, message });
+                }
+                // SAFETY: the range is unmapped, and a chunk is not released while the ledger has it here.
+                unsafe { call!(hip, map, address, size, 0, chunk, 0) }?;
             }
         }
         Ok(())

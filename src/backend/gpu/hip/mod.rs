@@ -3,6 +3,7 @@
 mod compiler;
 mod functions;
 mod mappings;
+mod streams;
 mod transfers;
 
 use std::ffi::{CStr, c_int, c_void};
@@ -15,6 +16,7 @@ use hip_runtime_sys::dim3;
 use self::compiler::Compiler;
 use self::functions::{KernelNode, Properties, RUNTIME, Runtime, pointer};
 use self::mappings::Ledger;
+use self::streams::Streams;
 use super::table::{AccessDescriptor, Handle, Slot, Status, call, driver_text};
 use super::{Gpu, Table, Vendor};
 use crate::backend::{BackendKind, Command, Execution, Fill, Launch, ModuleSource, Transfer};
@@ -33,12 +35,20 @@ struct Hip {
     /// The target that hipRTC compiles for, such as `gfx90a:sramecc+:xnack-`.
     architecture: String,
     ledger: Ledger,
+    streams: Streams,
+}
+
+impl Drop for Hip {
+    fn drop(&mut self) {
+        // SAFETY: events are used only through this value.
+        unsafe { std::mem::take(&mut self.streams).close(self) };
+    }
 }
 
 pub(in crate::backend) fn open(ordinal: u32) -> Result<Arc<dyn Execution>> {
     let unavailable = |reason: String| Error::Unavailable { backend: "hip", reason };
-    let (architecture, ledger) = Default::default();
-    let mut hip = Hip { runtime: &RUNTIME, ordinal, version: [0; 3], architecture, ledger };
+    let (version, architecture, ledger, streams) = Default::default();
+    let mut hip = Hip { runtime: &RUNTIME, ordinal, version, architecture, ledger, streams };
     let own = &hip.runtime.own;
 
     let (mut count, mut version) = (0, 0);
@@ -93,7 +103,8 @@ impl Vendor for Hip {
         "a buffer that outlives its launch lies in a single mapping",
         "pages are 2 MiB, whatever granularity the runtime reports",
         "where set-access refuses part of a reservation, all of it is granted, to peers as well",
-        "an unmap may wait for every stream, so a cold launch or a trim may too",
+        "a cold launch or a trim waits for blocking streams, and from ROCm 7.14 may wait for all",
+        "a fence on the application's own stream goes through a second stream",
         "an update that changes a host node, or a copy between 1D and 3D, instantiates again",
     ];
 
@@ -142,7 +153,7 @@ impl Vendor for Hip {
         if BINARY_MARKS.iter().any(|mark| code.starts_with(mark)) {
             return Ok(code.to_vec());
         }
-        Compiler::get(self.version[0])?.compile(code, &source.hip_headers, &self.architecture)
+        Compiler::get(self.version[0])?.compile(code, &source.hip_options, &self.architecture)
     }
 
     fn can_patch(command: &Command, was_linear: bool) -> bool {
@@ -223,5 +234,24 @@ impl Vendor for Hip {
     unsafe fn unmap(&self, address: u64, size: u64) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.ledger.find(address)?.lock().unmap(self, address, size) }
+    }
+
+    unsafe fn record_event(&self, event: Handle, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.streams.record_event(self, event, stream) }
+    }
+
+    unsafe fn wait_event(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.streams.wait_event(self, stream, event) }
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        self.streams.create_stream(self)
+    }
+
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        self.streams.give_back(stream);
+        Ok(())
     }
 }

@@ -52,6 +52,7 @@ hipError_t hipMemGetAccess(unsigned long long* flags, const hipMemLocation* loca
 /* Streams and events */
 hipError_t hipStreamCreate(hipStream_t* stream);
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags);
+hipError_t hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int priority);
 hipError_t hipStreamDestroy(hipStream_t stream);
 hipError_t hipStreamGetDevice(hipStream_t stream, int* device);
 hipError_t hipStreamQuery(hipStream_t stream);
