@@ -3,5 +3,6 @@
 mod footprint;
 mod lifetimes;
 mod pressure;
+mod spanning;
 #[path = "../support/mod.rs"]
 mod support;
