@@ -84,12 +84,13 @@ impl Graph {
 
     /// Adds a node of any kind, to run after `deps`.
     pub fn add_node(&mut self, deps: &[NodeId], params: impl Into<NodeParams>) -> Result<NodeId> {
+        check_nodes(self.total_nodes() + 1)?;
         let (id, node) = match params.into() {
             NodeParams::Empty => (self.plan.add_empty(deps)?, Node::Empty),
             NodeParams::Alloc(alloc) => (self.plan_alloc(deps, &alloc)?, Node::Alloc(alloc)),
             NodeParams::Free(address) => self.plan_free(deps, address)?,
             NodeParams::Child(child) => {
-                self.check_child(&child, 0)?;
+                self.check_child(&child, self.total_nodes() + 1)?;
                 let id = self.plan.add_work(deps)?;
                 self.count_child(&child);
                 (id, Node::Child(child.into()))
@@ -241,8 +242,13 @@ impl Graph {
         self.nodes.len() + self.nested_nodes
     }
 
-    /// Checks a child that would take the place of `replaced` nested nodes.
-    pub(super) fn check_child(&self, child: &Graph, replaced: usize) -> Result<()> {
+    /// What it adds to a parent beside its own node: inlining puts a node on each side of it.
+    pub(super) fn nodes_as_child(&self) -> usize {
+        self.total_nodes() + 1
+    }
+
+    /// Checks a child, given how many nodes there are without those inside it.
+    pub(super) fn check_child(&self, child: &Graph, others: usize) -> Result<()> {
         self.device.check_owns(&child.device, "child graph")?;
         if child.depth >= MAX_CHILD_DEPTH {
             return Err(Error::Limit {
@@ -250,19 +256,18 @@ impl Graph {
                 limit: MAX_CHILD_DEPTH as u64,
             });
         }
-        if self.total_nodes() - replaced + child.total_nodes() >= MAX_NODES {
-            return Err(Error::Limit {
-                what: "nodes, counting those in child graphs",
-                limit: MAX_NODES as u64,
-            });
-        }
-        Ok(())
+        check_nodes(others + child.nodes_as_child())
     }
 
     pub(super) fn count_child(&mut self, child: &Graph) {
         self.depth = self.depth.max(child.depth + 1);
-        self.nested_nodes += child.total_nodes();
+        self.nested_nodes += child.nodes_as_child();
     }
+}
+
+fn check_nodes(total: usize) -> Result<()> {
+    let what = "nodes, counting those in child graphs";
+    if total <= MAX_NODES { Ok(()) } else { Err(Error::Limit { what, limit: MAX_NODES as u64 }) }
 }
 
 impl fmt::Debug for Graph {

@@ -20,7 +20,7 @@ impl Node {
     }
 
     fn nested_nodes(&self) -> usize {
-        if let Self::Child(child) = self { child.total_nodes() } else { 0 }
+        if let Self::Child(child) = self { child.nodes_as_child() } else { 0 }
     }
 }
 
@@ -116,7 +116,7 @@ impl Graph {
                 Err(Error::invalid("parameters", reason))
             }
             NodeParams::Child(child) => {
-                self.check_child(&child, old.nested_nodes())?;
+                self.check_child(&child, self.total_nodes() - old.nested_nodes())?;
                 Ok(Node::Child(child.into()))
             }
             work => Ok(Node::Work(Arc::new(Operation::new(&self.device, Some(&self.plan), work)?))),
