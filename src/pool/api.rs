@@ -91,9 +91,9 @@ impl Pool {
             .filter(|chunk| chunk.raw.is_some() && !chunk.users.is_empty());
         Ok(Counters {
             mapped: used.map(|chunk| chunk.size).sum(),
-            in_use: state.chunks.held(),
+            in_use: state.chunks.in_use(),
             // A launch raises the peaks only once it has succeeded.
-            peak_in_use: state.peak_in_use.max(state.chunks.held()),
+            peak_in_use: state.peak_in_use.max(state.chunks.in_use()),
             reserved: state.reserved,
             peak_reserved: state.peak_reserved.max(state.reserved),
             address_space: state.regions.values().map(|region| region.size).sum(),
@@ -103,7 +103,7 @@ impl Pool {
     /// Lowers the peak of memory in use to what is in use now.
     pub fn reset_peak_in_use(&self) -> Result<()> {
         let mut state = self.0.retire()?;
-        state.peak_in_use = state.chunks.held();
+        state.peak_in_use = state.chunks.in_use();
         Ok(())
     }
 

@@ -16,8 +16,8 @@ use crate::{Error, Result};
 /// The memory of one layout. It takes no chunks until it is launched or uploaded.
 ///
 /// Backings of equal layouts are one and the same to the pool, and their launches never overlap.
-/// Dropping one neither blocks nor calls the driver: its chunks return when its work has ended, and
-/// its live buffers stay until they are freed.
+/// Unless it is the pool's last user, dropping one neither blocks nor calls the driver: its chunks
+/// return when its work has ended, and its live buffers stay until they are freed.
 pub struct Backing {
     pool: Arc<Shared>,
     key: TenantKey,
@@ -111,6 +111,9 @@ impl Backing {
     /// launch from this pool itself: that launch might have to wait for this one.
     ///
     /// It blocks only where no stream can wait: to remap memory that unfinished work is using.
+    ///
+    /// With `auto_free`, a live buffer that another layout has at one of these addresses must go
+    /// before anything is mapped. It stays freed if the driver or `enqueue` then fails.
     pub fn launch(
         &self,
         queue: Queue,

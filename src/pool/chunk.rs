@@ -40,12 +40,15 @@ pub(super) struct Chunks {
     pub(super) heap: FreeHeap,
     /// The bytes of all chunks that are not doomed, created or not. The budget bounds this.
     pub(super) committed: u64,
+    /// The part of that which is not created yet, and may never be.
+    pub(super) unborn: u64,
 }
 
 impl Chunks {
     /// Adds a chunk that `holder` must create.
     pub(super) fn add(&mut self, size: u64, holder: User) -> ChunkKey {
         self.committed += size;
+        self.unborn += size;
         self.all.insert(Chunk {
             size,
             raw: None,
@@ -60,6 +63,11 @@ impl Chunks {
     /// The bytes that have a holder.
     pub(super) fn held(&self) -> u64 {
         self.committed - self.heap.bytes()
+    }
+
+    /// The bytes that have a holder, and exist.
+    pub(super) fn in_use(&self) -> u64 {
+        self.held() - self.unborn
     }
 
     /// Changes a chunk, and moves it to where it then belongs.

@@ -32,7 +32,6 @@ pub(super) struct Claims {
     spare_fence: Option<Fence>,
     /// The chunks to create, if anything needs mapping.
     unborn: Option<Vec<ChunkKey>>,
-    in_use: u64,
 }
 
 /// Claims that end when this is dropped, so that no error or panic leaves one behind.
@@ -185,9 +184,6 @@ impl State {
             }
             if !tenant.warm {
                 let unborn = self.take_chunks(key, request)?;
-                let inherited = unborn.iter().filter(|&&chunk| !self.is_user(key, chunk));
-                let inherited: u64 = inherited.map(|&chunk| self.chunks.all[chunk].size).sum();
-                claims.in_use = self.chunks.held() - inherited;
                 let sweeps = request.polled && self.garbage.is_listed();
                 claims.unborn = (sweeps || !self.tenants[key].complete).then_some(unborn);
             }
@@ -202,10 +198,6 @@ impl State {
             self.tenants[key].claimed = true;
         }
         Ok(claims)
-    }
-
-    pub(super) fn is_user(&self, tenant: TenantKey, chunk: ChunkKey) -> bool {
-        self.chunks.all[chunk].users.iter().any(|user| user.tenant == tenant)
     }
 
     /// Finds the live buffers that the work uses or frees.
@@ -257,7 +249,8 @@ impl State {
             .iter()
             .for_each(|escape| self.tenants[escape.tenant].escapes.free(escape.index));
         let Some(key) = claims.tenant else { return };
-        self.peak_in_use = self.peak_in_use.max(claims.in_use);
+        self.peak_in_use = self.peak_in_use.max(self.chunks.in_use());
+        self.peak_reserved = self.peak_reserved.max(self.reserved);
         let tenant = &mut self.tenants[key];
         // The queue waited for all the old fences, so the new one stands for them.
         tenant.spare_fence = tenant.launches.replace(fence.clone());

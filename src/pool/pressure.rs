@@ -48,7 +48,7 @@ impl Shared {
         let mut state = self.state.lock();
         loop {
             self.try_turn(&mut state, turn);
-            if turn.is_some() && state.chunks.all.values().all(|chunk| chunk.raw.is_some()) {
+            if turn.is_some() && state.chunks.unborn == 0 {
                 break;
             }
             state = self.changed.wait(state);

@@ -69,6 +69,7 @@ impl Shared {
         let mut state = self.state.lock();
         for ((&chunk, raw), size) in unborn.iter().zip(created).zip(sizes) {
             state.chunks.all[chunk].raw = Some(raw);
+            state.chunks.unborn -= size;
             state.reserved += size;
         }
         outcome
@@ -114,7 +115,7 @@ impl State {
         self.peak_reserved = self.peak_reserved.max(self.reserved);
         for &chunk in unborn {
             // The rest of a split chunk was held only to be created.
-            if !self.is_user(key, chunk) {
+            if self.chunks.all[chunk].users.iter().all(|user| user.tenant != key) {
                 self.chunks.update(chunk, |chunk| chunk.holder = None);
             }
         }

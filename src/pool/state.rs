@@ -141,6 +141,7 @@ impl State {
         let chunk = &self.chunks.all[key];
         self.chunks.committed -= chunk.size;
         if chunk.raw.is_none() {
+            self.chunks.unborn -= chunk.size;
             self.chunks.all.remove(key);
         } else {
             self.garbage.doomed += 1;

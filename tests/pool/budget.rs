@@ -1,6 +1,10 @@
 //! The budget, the release threshold, and a driver that runs out.
 
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+
 use graphmem::Error;
+use graphmem::backend::Call;
 
 use crate::on;
 use crate::sim::{PAGE, Sim, auto_free, options};
@@ -104,4 +108,32 @@ fn the_drivers_refusal_is_retried_after_reclaiming_however_wrong_its_free_figure
             assert_eq!(sim.pages(), 7);
         });
     }
+}
+
+#[test]
+fn a_launch_that_has_lost_its_memory_twice_goes_next() {
+    let ((ask, asked), (answer, answered)) = (mpsc::channel(), mpsc::channel());
+    let (stop, answered) = (ask.clone(), Mutex::new(answered));
+    // Whenever a launch blocks, a rival is launched again. On a slow machine it may come too late to matter.
+    let sim = Sim::with_hook(move |call| {
+        if call == Call::SynchronizeEvent && ask.send(true).is_ok() {
+            let _ = answered.lock().unwrap().recv_timeout(Duration::from_millis(100));
+        }
+        Ok(())
+    });
+    on(sim, |sim| {
+        sim.set_budget(4);
+        let (rival, patient) = (sim.chain().scratch(4).back(), sim.chain().output(4).back());
+        sim.launch(&rival, 0).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                for _ in asked.iter().take_while(|&again| again).take(10) {
+                    answer.send(sim.launch(&rival, 0)).unwrap();
+                }
+            });
+            sim.launch(&patient, 1).unwrap();
+            let _ = stop.send(false);
+        });
+        assert!((1..=3).contains(&sim.device().blocks));
+    });
 }

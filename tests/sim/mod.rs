@@ -81,6 +81,11 @@ impl Sim {
         self.driver.device()
     }
 
+    /// Acts on the device as one driver call, which the hook sees.
+    pub(crate) fn call<T>(&self, call: Call, act: impl FnOnce(&mut Device) -> T) -> Result<T> {
+        self.driver.call(call, act)
+    }
+
     pub(crate) fn set_budget(&self, pages: u64) {
         self.pool.set_options(options().budget(pages * PAGE)).unwrap();
         self.device().budget = pages * PAGE;
@@ -117,7 +122,7 @@ impl Sim {
     ) -> Result<Tag> {
         let mut tag = 0;
         backing.launch(queue(stream), options, || {
-            self.driver.call(Call::Launch, |device| {
+            self.call(Call::Launch, |device| {
                 tag = device.run(stream, backing.layout());
                 others.iter().for_each(|bytes| _ = device.visit(stream, bytes));
             })
@@ -150,8 +155,7 @@ impl Sim {
     ) -> Result<Option<Tag>> {
         let mut found = None;
         self.pool.visit(queue(stream), options, || {
-            self.driver
-                .call(Call::Enqueue, |device| found = device.visit(stream, &bytes_of(buffer)))
+            self.call(Call::Enqueue, |device| found = device.visit(stream, &bytes_of(buffer)))
         })?;
         Ok(found)
     }
