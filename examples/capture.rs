@@ -28,7 +28,10 @@ fn main() -> Result<()> {
         stage(&main, "after both", 40 * MIB, 2)
     })?;
 
-    println!("88 MiB of buffers will take {} MiB. At the peak:", graph.layout()?.footprint_bytes() / MIB);
+    println!(
+        "88 MiB of buffers will take {} MiB. At the peak:",
+        graph.layout()?.footprint_bytes() / MIB
+    );
     graph.peak()?.buffers.iter().for_each(|buffer| println!("  {buffer}"));
 
     graph.instantiate()?.launch(&main)?;

@@ -47,7 +47,9 @@ fn main() -> Result<()> {
     let backing = pool.back(plan.layout()?, &reservations, BackingOptions::new())?;
     backing.launch(Queue::CALLER, LaunchOptions::new(), || {
         for step in &steps {
-            let Some(&(_, input, output)) = layers.iter().find(|it| it.0 == step.node) else { continue };
+            let Some(&(_, input, output)) = layers.iter().find(|it| it.0 == step.node) else {
+                continue;
+            };
             // SAFETY: this runs under the lease, between the alloc and the free of both buffers.
             let value = input.map_or(0, |input| unsafe { bytes(input) }[0]);
             // SAFETY: as above.

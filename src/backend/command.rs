@@ -10,7 +10,7 @@ use super::RawFunction;
 /// One unit of work, for a stream or for a node of a native graph.
 #[derive(Clone)]
 pub(crate) enum Command {
-    Kernel(Launch),
+    Kernel(Arc<Launch>),
     Fill(Fill),
     Transfer(Transfer),
     Host(Arc<HostTask>),
@@ -46,8 +46,13 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(crate) fn push(&mut self, bytes: &[u8]) {
         let first = self.words.len();
-        self.words.resize(first + bytes.len().div_ceil(8), 0);
-        bytemuck::cast_slice_mut(&mut self.words[first..])[..bytes.len()].copy_from_slice(bytes);
+        let (whole, rest) = bytes.as_chunks();
+        whole.iter().for_each(|&word| self.words.push(u64::from_ne_bytes(word)));
+        if !rest.is_empty() {
+            let mut word = [0; 8];
+            word[..rest.len()].copy_from_slice(rest);
+            self.words.push(u64::from_ne_bytes(word));
+        }
         self.spans.push((first as u32, bytes.len() as u32));
     }
 

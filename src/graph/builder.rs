@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::operation::Operation;
 use super::params::forbid_in_host_fn;
-use super::registry::Space;
+use super::space::Space;
 use super::{Address, Alloc, Device, HostFn, KernelCall, Memcpy, Memset, NodeParams};
-use crate::plan::{self, MAX_NODES, NodeId, Plan};
+use crate::plan::{self, Buffer, MAX_NODES, NodeId, Plan};
 use crate::{Error, Result};
 
 /// The most levels of child graphs inside one another.
@@ -18,7 +18,8 @@ pub const MAX_CHILD_DEPTH: usize = 64;
 pub(super) enum Node {
     /// Also a node that was removed.
     Empty,
-    Alloc(Alloc),
+    /// None if it has only a size, which the plan knows.
+    Alloc(Option<Arc<Alloc>>),
     /// The plan knows which buffer.
     Free,
     /// The free of a buffer that another graph, or a child, allocates.
@@ -87,8 +88,8 @@ impl Graph {
         check_nodes(self.total_nodes() + 1)?;
         let (id, node) = match params.into() {
             NodeParams::Empty => (self.plan.add_empty(deps)?, Node::Empty),
-            NodeParams::Alloc(alloc) => (self.plan_alloc(deps, &alloc)?, Node::Alloc(alloc)),
-            NodeParams::Free(address) => self.plan_free(deps, address)?,
+            NodeParams::Alloc(alloc) => return Ok(self.add_alloc(deps, alloc)?.0),
+            NodeParams::Free(address) => return self.add_free(deps, address),
             NodeParams::Child(child) => {
                 self.check_child(&child, self.total_nodes() + 1)?;
                 let id = self.plan.add_work(deps)?;
@@ -114,14 +115,19 @@ impl Graph {
         deps: &[NodeId],
         alloc: impl Into<Alloc>,
     ) -> Result<(NodeId, Address)> {
-        let node = self.add_node(deps, alloc.into())?;
-        Ok((node, self.address(node)?))
+        let alloc = alloc.into();
+        let buffer = self.plan_alloc(deps, &alloc)?;
+        let is_plain = alloc == Alloc::new(alloc.size);
+        self.nodes.push(Node::Alloc((!is_plain).then(|| Arc::new(alloc))));
+        Ok((buffer.node, Address(buffer.address)))
     }
 
     /// Adds a free node: for a buffer of this graph, whose alloc must be among the ancestors in
     /// `deps`, or for a buffer that escapes another graph.
     pub fn add_free(&mut self, deps: &[NodeId], address: Address) -> Result<NodeId> {
-        self.add_node(deps, NodeParams::Free(address))
+        let (id, node) = self.plan_free(deps, address)?;
+        self.nodes.push(node);
+        Ok(id)
     }
 
     /// Adds a node that only orders others.
@@ -180,29 +186,19 @@ impl Graph {
         }
     }
 
-    fn plan_alloc(&mut self, deps: &[NodeId], alloc: &Alloc) -> Result<NodeId> {
+    fn plan_alloc(&mut self, deps: &[NodeId], alloc: &Alloc) -> Result<Buffer> {
         forbid_in_host_fn("add_alloc")?;
         let Self { device, spaces, .. } = self;
-        let (own, count) = (device.backend().ordinal(), device.execution().device_count());
-        match alloc.peers.iter().find(|&&peer| peer >= count || peer == own) {
-            Some(&peer) if peer == own => {
-                return Err(Error::invalid("peer", format!("{peer} is this device")));
-            }
-            Some(&ordinal) => return Err(Error::NoSuchDevice { ordinal, count }),
-            None => {}
-        }
+        alloc.peers.iter().try_for_each(|&peer| device.check_peer(peer))?;
         let buffer = self.plan.add_alloc(deps, alloc.size, |bytes| {
             let reservation = device.pool().reserve(bytes)?;
             let base = reservation.addresses().start;
-            spaces.push(Arc::new(Space { reservation, registry: device.0.registry.clone() }));
+            spaces.push(Space::new(reservation, &device.0.registry));
             Ok::<_, Error>(base)
         })?;
-        if alloc.whole {
-            self.plan.keep_whole(buffer.node)?;
-        }
-        device.0.registry.declare(buffer.address, buffer.size);
+        self.declare(buffer);
         alloc.describe(&mut self.plan, buffer.node)?;
-        Ok(buffer.node)
+        Ok(buffer)
     }
 
     fn plan_free(&mut self, deps: &[NodeId], address: Address) -> Result<(NodeId, Node)> {
@@ -229,11 +225,16 @@ impl Graph {
         Ok((id, Node::ForeignFree { address, size }))
     }
 
+    /// Lets other graphs name one of its buffers.
+    pub(super) fn declare(&self, buffer: Buffer) {
+        let space = Space::holding(&self.spaces, buffer.address);
+        space.expect("a buffer lies in a reservation").declare(buffer.address, buffer.size);
+    }
+
     /// Stops other graphs from naming a buffer. A clone leaves it to the original, where it may still escape.
     pub(super) fn retract(&self, address: Address) {
-        let own = &self.spaces[self.inherited_spaces..];
-        if own.iter().rev().any(|space| space.reservation.addresses().contains(&address.0)) {
-            self.device.0.registry.retract(address.0);
+        if let Some(space) = Space::holding(&self.spaces[self.inherited_spaces..], address.0) {
+            space.retract(address.0);
         }
     }
 

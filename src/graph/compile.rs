@@ -8,6 +8,7 @@ use super::block::Block;
 use super::builder::Node;
 use super::flat::Flat;
 use super::operation::Operation;
+use super::space::Space;
 use super::{Address, Graph};
 use crate::plan::{self, Layout, NodeId};
 use crate::pool::{BackingOptions, Reservation};
@@ -20,7 +21,7 @@ pub(super) struct Program {
     /// None for a step that only orders others.
     pub(super) operations: Vec<Option<Arc<Operation>>>,
     /// The step of each work node of the outermost graph, by node index.
-    pub(super) step_of: Vec<Option<usize>>,
+    pub(super) step_of: Vec<Option<u32>>,
     /// What it does with other graphs' buffers.
     pub(super) uses: Vec<Range<u64>>,
     pub(super) frees: Vec<u64>,
@@ -56,15 +57,17 @@ impl Graph {
         let mut flat = Flat::of(self)?;
         let (uses, layout) = flat.lay_out()?;
         let mut step_of = vec![None; self.nodes.len()];
-        let (mut dependencies, mut operations) = (Vec::new(), Vec::new());
-        for (index, step) in flat.plan().contract().into_iter().enumerate() {
-            step_of[flat.origin(step.node).index()] = Some(index);
+        let steps = flat.plan().contract();
+        let mut dependencies = Vec::with_capacity(steps.len());
+        let mut operations = Vec::with_capacity(steps.len());
+        for (index, step) in steps.into_iter().enumerate() {
+            step_of[flat.origin(step.node).index()] = Some(index as u32);
             operations.push(flat.operation(step.node).cloned());
             dependencies.push(step.dependencies);
         }
         let mut options = BackingOptions::new();
         for buffer in flat.plan().buffers() {
-            let Node::Alloc(alloc) = flat.node(buffer.node) else { continue };
+            let Node::Alloc(Some(alloc)) = flat.node(buffer.node) else { continue };
             for &peer in &alloc.peers {
                 options = options.peer_access(buffer.address..buffer.address + buffer.size, peer);
             }
@@ -123,8 +126,7 @@ impl Flat<'_> {
             Err(Error::invalid("graph", format!("{} {problem}", self.origin(node))))
         };
         let (graph, address) = (self.graph, Address(range.start));
-        let own =
-            graph.spaces.iter().any(|space| space.reservation.addresses().contains(&address.0));
+        let own = Space::holding(&graph.spaces, address.0).is_some();
         if own && graph.device.extent(address).is_err() {
             return refuse(format!("uses {address}, whose alloc node was removed"));
         }

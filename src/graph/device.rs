@@ -213,6 +213,14 @@ impl Device {
         &*self.0.backend.0
     }
 
+    pub(super) fn check_peer(&self, ordinal: u32) -> Result<()> {
+        let count = self.execution().device_count();
+        if ordinal == self.backend().ordinal() {
+            return Err(Error::invalid("peer", format!("{ordinal} is this device")));
+        }
+        if ordinal < count { Ok(()) } else { Err(Error::NoSuchDevice { ordinal, count }) }
+    }
+
     pub(super) fn check_owns(&self, other: &Device, what: &'static str) -> Result<()> {
         if Arc::ptr_eq(&self.0, &other.0) { Ok(()) } else { Err(Error::WrongDevice { what }) }
     }

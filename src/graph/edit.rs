@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::builder::Node;
 use super::operation::Operation;
-use super::{Address, Graph, NodeParams};
+use super::{Address, Alloc, Graph, NodeParams};
 use crate::plan::NodeId;
 use crate::{Error, Result};
 
@@ -62,9 +62,7 @@ impl Graph {
         self.nested_nodes -= removed.nested_nodes();
         match (removed, buffer) {
             (Node::Alloc(_), Some(buffer)) => self.retract(Address(buffer.address)),
-            (Node::Free, Some(buffer)) => {
-                self.device.0.registry.declare(buffer.address, buffer.size)
-            }
+            (Node::Free, Some(buffer)) => self.declare(buffer),
             (Node::ForeignFree { address, .. }, _) => _ = self.foreign_frees.remove(&address),
             _ => {}
         }
@@ -75,7 +73,10 @@ impl Graph {
     pub fn params(&self, node: NodeId) -> Result<NodeParams> {
         Ok(match self.node(node)? {
             Node::Empty => NodeParams::Empty,
-            Node::Alloc(alloc) => alloc.clone().into(),
+            Node::Alloc(Some(alloc)) => Alloc::clone(alloc).into(),
+            Node::Alloc(None) => {
+                Alloc::new(self.plan.buffer(node).expect("an alloc has a buffer").size).into()
+            }
             Node::Free | Node::ForeignFree { .. } => NodeParams::Free(self.address(node)?),
             Node::Work(operation) => operation.params.clone(),
             Node::Child(child) => Graph::clone(child).into(),

@@ -55,6 +55,7 @@ pub struct Exec {
     /// The graph as it was instantiated or last updated.
     pub(super) graph: Graph,
     /// The nodes that it was instantiated with, which name their counterparts after an update.
+    /// Empty until then.
     pub(super) first_nodes: Vec<NodeId>,
     options: ExecOptions,
     pub(super) program: Program,
@@ -73,7 +74,7 @@ impl Graph {
     pub fn instantiate_with(&self, options: ExecOptions) -> Result<Exec> {
         let mut driven = Driven::default();
         let (program, backing) = self.prepare(options, &mut driven.lowered, &Fences::default())?;
-        let (graph, first_nodes) = (self.clone(), self.nodes().collect());
+        let (graph, first_nodes) = (self.clone(), Vec::new());
         Ok(Exec { graph, first_nodes, options, program, backing, driven: Mutex::new(driven) })
     }
 
@@ -164,6 +165,9 @@ impl Exec {
         (self.program, self.backing) = prepared;
         driven.earlier = running;
         if let Some(graph) = graph {
+            if self.first_nodes.is_empty() {
+                self.first_nodes = self.graph.nodes().collect();
+            }
             self.graph = graph.clone();
         }
         self.graph.device.0.graveyard.collect_if_grown();

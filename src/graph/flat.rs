@@ -111,7 +111,7 @@ impl<'g> Flat<'g> {
                 Node::Alloc(alloc) => {
                     let (Buffer { address, size, .. }, plan) = (buffer(), self.plan_mut());
                     let copy = plan.add_alloc_at(deps, address, size)?.node;
-                    alloc.describe(plan, copy)?;
+                    alloc.iter().try_for_each(|alloc| alloc.describe(plan, copy))?;
                     copy
                 }
                 Node::Free => match copies[buffer().node.index()] {

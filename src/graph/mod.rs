@@ -24,6 +24,7 @@ mod module;
 mod operation;
 mod params;
 mod registry;
+mod space;
 mod stream;
 mod stream_memory;
 mod update;

@@ -28,10 +28,12 @@ pub struct Module(Arc<Loaded>);
 
 /// A kernel of a [`Module`].
 #[derive(Clone)]
-pub struct Kernel {
+pub struct Kernel(Arc<Found>);
+
+struct Found {
     module: Module,
-    name: Arc<str>,
-    pub(super) function: RawFunction,
+    name: String,
+    function: RawFunction,
 }
 
 impl Device {
@@ -53,18 +55,22 @@ impl Module {
         forbid_in_host_fn("kernel")?;
         // SAFETY: the module stays loaded while `self` exists.
         let function = unsafe { self.0.graveyard.backend.function(self.0.raw, name) }?;
-        Ok(Kernel { module: self.clone(), name: name.into(), function })
+        Ok(Kernel(Arc::new(Found { module: self.clone(), name: name.into(), function })))
     }
 }
 
 impl Kernel {
     /// The name that it was looked up by.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.0.name
+    }
+
+    pub(super) fn function(&self) -> RawFunction {
+        self.0.function
     }
 
     pub(super) fn is_on(&self, device: &Device) -> bool {
-        Arc::ptr_eq(&self.module.0.graveyard, &device.0.graveyard)
+        Arc::ptr_eq(&self.0.module.0.graveyard, &device.0.graveyard)
     }
 }
 
@@ -76,6 +82,6 @@ impl fmt::Debug for Module {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kernel").field(&self.name).finish()
+        f.debug_tuple("Kernel").field(&self.name()).finish()
     }
 }

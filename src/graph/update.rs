@@ -57,7 +57,9 @@ impl Exec {
     /// Changes one step alone, which is enough when no graph buffer is involved.
     fn patch(&mut self, node: NodeId, old: &Operation, new: &Arc<Operation>) -> bool {
         let memories = [&old.memory, &new.memory];
-        let Some(step) = self.program.step_of[node.index()] else { return false };
+        let Some(step) = self.program.step_of[node.index()].map(|step| step as usize) else {
+            return false;
+        };
         if memories.iter().any(|memory| !memory.buffers.is_empty()) {
             return false;
         }

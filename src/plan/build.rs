@@ -7,6 +7,7 @@ use super::addresses::Addresses;
 use super::dag::Dag;
 use super::lookup::Lookup;
 use super::reservations::Reservations;
+use super::starts::Starts;
 use super::{ADDRESS_LIMIT, ALIGNMENT, Buffer, Error, MAX_BUFFER_BYTES, NodeId, grow};
 
 /// How buffers share physical memory.
@@ -35,7 +36,14 @@ pub(super) struct Record {
     pub(super) buffer: Buffer,
     pub(super) free: Option<u32>,
     pub(super) whole: bool,
-    removed: bool,
+    pub(super) removed: bool,
+}
+
+impl Record {
+    /// Whether it is a buffer with no free.
+    pub(super) fn is_open(&self) -> bool {
+        self.free.is_none() && !self.removed
+    }
 }
 
 /// A graph of alloc, free, work and empty nodes, with an address for each buffer.
@@ -52,7 +60,8 @@ pub struct Plan {
     /// By record.
     pub(super) labels: BTreeMap<u32, Arc<str>>,
     addresses: Addresses,
-    /// Built by the first search by address, and kept current from then on.
+    /// Each is built by the first search that needs it, and kept current from then on.
+    starts: OnceLock<Starts>,
     lookup: OnceLock<Lookup>,
 }
 
@@ -73,6 +82,7 @@ impl Plan {
             reservations: Reservations::new(page_size),
             labels: BTreeMap::new(),
             addresses: Addresses::new(page_size, policy),
+            starts: OnceLock::new(),
             lookup: OnceLock::new(),
         })
     }
@@ -99,6 +109,7 @@ impl Plan {
             reservations: self.reservations.clone(),
             labels: self.labels.clone(),
             addresses: Addresses::new(self.page_size, self.policy),
+            starts: OnceLock::new(),
             lookup: OnceLock::new(),
         }
     }
@@ -225,6 +236,7 @@ impl Plan {
                     return Err(Error::AllocHasFree { buffer, free });
                 }
                 record.removed = true;
+                self.starts.get_mut().into_iter().for_each(|starts| starts.toggle(record));
                 if let Some(lookup) = self.lookup.get_mut() {
                     lookup.remove(slot, &self.records);
                 }
@@ -287,6 +299,10 @@ impl Plan {
         (0..).zip(&self.records).filter(|(_, record)| !record.removed)
     }
 
+    pub(super) fn starts(&self) -> &Starts {
+        self.starts.get_or_init(|| Starts::of(&self.records))
+    }
+
     pub(super) fn lookup(&self) -> &Lookup {
         self.lookup.get_or_init(|| {
             let mut lookup = Lookup::default();
@@ -317,6 +333,7 @@ impl Plan {
         if let Some(lookup) = self.lookup.get_mut() {
             lookup.insert(slot, &record);
         }
+        self.starts.get_mut().into_iter().for_each(|starts| starts.push(&record));
         grow::push(&mut self.records, record);
         buffer
     }
@@ -324,9 +341,7 @@ impl Plan {
     fn set_free(&mut self, slot: u32, free: Option<u32>) {
         let record = &mut self.records[slot as usize];
         record.free = free;
-        if let Some(lookup) = self.lookup.get_mut() {
-            lookup.free_changed(slot, record);
-        }
+        self.starts.get_mut().into_iter().for_each(|starts| starts.toggle(record));
     }
 }
 

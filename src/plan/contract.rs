@@ -25,6 +25,9 @@ impl Plan {
     ///
     /// Alloc, free and empty nodes are left out, except where that would multiply edges.
     pub fn contract(&self) -> Vec<Step> {
+        if !self.kinds.contains(&Kind::Work) {
+            return Vec::new();
+        }
         let order = self.dag.topological_order();
         let is_work = |node: u32| self.kinds[node as usize] == Kind::Work;
         // Successors that lead to no work need no edge, so they are not counted.
@@ -50,19 +53,22 @@ impl Plan {
                 readers[dep.index()] -= 1;
                 let mut more = match readers[dep.index()] {
                     0 => std::mem::take(&mut waits[dep.index()]),
-                    _ => waits[dep.index()].clone(),
+                    _ => StepList::from_slice(&waits[dep.index()]),
                 };
                 // Appending the shorter list keeps a long run of joins near-linear.
                 if more.len() > list.len() {
                     std::mem::swap(&mut more, &mut list);
                 }
-                list.extend(more);
+                if !more.is_empty() {
+                    list.extend_from_slice(&more);
+                }
             }
             if is_work(node) || outgoing > 1 {
                 self.prune(&mut list, &steps);
             }
             if is_work(node) || list.len() * outgoing > list.len() + outgoing {
-                let dependencies = std::mem::take(&mut list).into_vec();
+                let dependencies = list.to_vec();
+                list.clear();
                 list.push(steps.len());
                 steps.push(Step { node: self.dag.id(node), dependencies });
             }
@@ -72,9 +78,12 @@ impl Plan {
     }
 
     fn prune(&self, list: &mut StepList, steps: &[Step]) {
+        if list.len() < 2 {
+            return;
+        }
         list.sort_unstable();
         list.dedup();
-        if (2..=PRUNED_LIST).contains(&list.len()) {
+        if list.len() <= PRUNED_LIST {
             let all = list.clone();
             let implies = |later: usize, step: usize| {
                 later > step

@@ -4,7 +4,7 @@
 //! zeros. An address has one candidate pivot for each power of two. Buffers with the same pivot
 //! overlap, so in a sound plan they live one after another, and bisection finds the one for a node.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
@@ -23,8 +23,6 @@ pub(super) struct Lookup {
     piles: BTreeMap<u64, Pile>,
     /// The lowest set bit of every pivot.
     levels: u64,
-    /// Address, whether it has no free, and slot: the last entry of an address is the one wanted.
-    starts: BTreeSet<(u64, bool, u32)>,
 }
 
 /// The first byte of a buffer, its last, and its pivot.
@@ -39,11 +37,6 @@ fn extent(record: &Record) -> (u64, u64, u64) {
 
 impl Lookup {
     pub(super) fn insert(&mut self, slot: u32, record: &Record) {
-        self.starts.insert((record.buffer.address, record.free.is_none(), slot));
-        self.file(slot, record);
-    }
-
-    fn file(&mut self, slot: u32, record: &Record) {
         let (first, last, pivot) = extent(record);
         self.levels |= pivot & pivot.wrapping_neg();
         let pile = self.piles.entry(pivot).or_insert(Pile { slots: SmallVec::new(), first, last });
@@ -51,26 +44,13 @@ impl Lookup {
         (pile.first, pile.last) = (pile.first.min(first), pile.last.max(last));
     }
 
-    /// Call when the buffer has gained or lost its free.
-    pub(super) fn free_changed(&mut self, slot: u32, record: &Record) {
-        let (address, escapes) = (record.buffer.address, record.free.is_none());
-        self.starts.remove(&(address, !escapes, slot));
-        self.starts.insert((address, escapes, slot));
-    }
-
     /// Removes a buffer that has no free.
     pub(super) fn remove(&mut self, slot: u32, records: &[Record]) {
-        let (first, _, pivot) = extent(&records[slot as usize]);
-        self.starts.remove(&(first, true, slot));
+        let (_, _, pivot) = extent(&records[slot as usize]);
         let pile = self.piles.remove(&pivot).into_iter().flat_map(|pile| pile.slots);
         for other in pile.filter(|&other| other != slot) {
-            self.file(other, &records[other as usize]);
+            self.insert(other, &records[other as usize]);
         }
-    }
-
-    pub(super) fn starting_at(&self, address: u64) -> Option<u32> {
-        let mut there = self.starts.range((address, false, 0)..=(address, true, u32::MAX));
-        there.next_back().map(|&(_, _, slot)| slot)
     }
 
     /// The piles in which some buffer has the byte at `address`.

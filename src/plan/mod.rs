@@ -43,6 +43,7 @@ mod profile;
 mod ranks;
 mod reach;
 mod reservations;
+mod starts;
 mod uses;
 
 pub use build::{Plan, Policy};

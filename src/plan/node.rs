@@ -76,7 +76,10 @@ impl Lineage {
     }
 
     pub(super) fn id(&self, index: u32) -> NodeId {
-        let maker = self.0.partition_point(|&(first, _)| first <= index) - 1;
-        NodeId { index, tag: self.0[maker].1 }
+        let tag = match self.0[..] {
+            [.., (first, own)] if first <= index => own,
+            _ => self.0[self.0.partition_point(|&(first, _)| first <= index) - 1].1,
+        };
+        NodeId { index, tag }
     }
 }

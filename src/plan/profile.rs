@@ -42,6 +42,9 @@ impl Profile {
             changes.resize(time as usize + 1, 0);
             *self = Self::from_changes(&changes);
         }
+        if pages == 0 {
+            return;
+        }
         let mut cell = self.times() + time as usize;
         let change = self.0[cell].change + pages;
         self.0[cell] = Stretch { change, high: change };

@@ -32,13 +32,27 @@ impl Reach {
         Self { labels: vec![Label::default(); nodes], lengths: Vec::new(), clocks: Clocks::new() }
     }
 
+    /// Labels the next node.
+    pub(super) fn push(&mut self, deps: &[NodeId]) {
+        // Most nodes only lengthen the chain of their one dependency.
+        if let [dep] = deps
+            && let end = self.labels[dep.index()]
+            && end.place != 0
+            && end.place == self.lengths[end.chain as usize]
+        {
+            self.lengths[end.chain as usize] += 1;
+            return grow::push(&mut self.labels, Label { place: end.place + 1, ..end });
+        }
+        grow::push(&mut self.labels, Label::default());
+        self.label(self.labels.len() as u32 - 1, deps);
+    }
+
     /// Labels a node that no labelled node depends on, whether it is new or its dependencies changed.
     pub(super) fn label(&mut self, node: u32, deps: &[NodeId]) {
-        match self.labels.get_mut(node as usize).map(std::mem::take) {
-            None => grow::push(&mut self.labels, Label::default()),
+        let old = std::mem::take(&mut self.labels[node as usize]);
+        if old.place != 0 {
             // Nothing follows the node, so it ends its chain.
-            Some(old) if old.place != 0 => self.lengths[old.chain as usize] -= 1,
-            Some(_) => {}
+            self.lengths[old.chain as usize] -= 1;
         }
         let labels = || deps.iter().map(|dep| self.labels[dep.index()]);
         let budget = BASE_BUDGET + BUDGET_PER_NODE * self.labels.len();

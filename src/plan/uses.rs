@@ -15,7 +15,7 @@ fn holds(record: &Record, first: u64, last: u64) -> bool {
 impl Plan {
     /// The newest buffer that starts at `address` and has no free node, else the newest that starts there.
     pub fn buffer_at(&self, address: u64) -> Option<Buffer> {
-        let slot = self.lookup().starting_at(address)?;
+        let slot = self.starts().find(address, &self.records)?;
         Some(self.records[slot as usize].buffer)
     }
 

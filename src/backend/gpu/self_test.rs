@@ -163,7 +163,7 @@ impl<'a> Rig<'a> {
         words.iter().for_each(|word| arguments.push(&word.to_ne_bytes()));
         // Enough blocks to reach the cache of every compute unit.
         let (grid, block) = ([512, 1, 1], [256, 1, 1]);
-        Command::Kernel(Launch { function, grid, block, shared_bytes: 0, arguments })
+        Command::Kernel(Launch { function, grid, block, shared_bytes: 0, arguments }.into())
     }
 
     fn write(&self, address: u64, seed: u64) -> Command {

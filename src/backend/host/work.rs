@@ -15,7 +15,7 @@ pub(super) type CopyEngine = parking_lot::Mutex<()>;
 
 /// A command with its handles looked up.
 pub(super) enum Work {
-    Kernel { name: Arc<str>, kernel: HostKernel, launch: Launch },
+    Kernel { name: Arc<str>, kernel: HostKernel, launch: Arc<Launch> },
     Fill(Fill),
     Transfer(Transfer),
     Host(Arc<HostTask>),

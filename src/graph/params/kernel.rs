@@ -1,6 +1,7 @@
 //! A kernel with its grid and arguments.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use smallvec::SmallVec;
@@ -52,8 +53,8 @@ mod sealed {
 #[derive(Clone, Debug)]
 pub struct KernelCall {
     kernel: Kernel,
-    pub(in crate::graph) launch: Launch,
-    pub(in crate::graph) pointers: SmallVec<[Address; 4]>,
+    pub(in crate::graph) launch: Arc<Launch>,
+    pub(in crate::graph) pointers: SmallVec<[Address; 2]>,
 }
 
 impl Kernel {
@@ -74,10 +75,10 @@ impl Kernel {
         let mut arguments = Arguments::default();
         args.iter().for_each(|arg| arguments.push(arg.bytes()));
         let pointers = args.iter().filter_map(|&arg| (arg as &dyn Any).downcast_ref().copied());
-        let (function, grid, block) = (self.function, grid.into().0, block.into().0);
+        let (function, grid, block) = (self.function(), grid.into().0, block.into().0);
         KernelCall {
             kernel: self.clone(),
-            launch: Launch { function, grid, block, shared_bytes: 0, arguments },
+            launch: Arc::new(Launch { function, grid, block, shared_bytes: 0, arguments }),
             pointers: pointers.collect(),
         }
     }
@@ -91,7 +92,7 @@ impl KernelCall {
     /// The promise made to [`Kernel::call`] holds with this much.
     #[must_use]
     pub unsafe fn with_shared_bytes(mut self, bytes: u32) -> Self {
-        self.launch.shared_bytes = bytes;
+        Arc::make_mut(&mut self.launch).shared_bytes = bytes;
         self
     }
 
@@ -128,7 +129,7 @@ impl KernelCall {
     }
 
     pub(in crate::graph) fn validate(&self) -> Result<()> {
-        let Launch { grid, block, ref arguments, .. } = self.launch;
+        let Launch { grid, block, ref arguments, .. } = *self.launch;
         let within = |size: [u32; 3], most: [u32; 3]| {
             (0..3).all(|axis| (1..=most[axis]).contains(&size[axis]))
         };

@@ -118,6 +118,10 @@ impl Heap {
         self.newest = range.start;
     }
 
+    pub(super) fn has_no_holes(&self) -> bool {
+        self.holes.is_empty()
+    }
+
     /// Gives up every hole.
     pub(super) fn forget(&mut self) {
         self.holes = Holes::default();

@@ -25,7 +25,9 @@ struct Run {
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
     idle: BTreeMap<u64, Run>,
+    /// Up to `now`, exclusive. Changes at `now` often cancel, so they are summed first.
     held: Profile,
+    change_now: i64,
     /// Advances with each alloc that makes pages busy.
     now: u32,
     busy: u64,
@@ -37,7 +39,7 @@ impl Ledger {
         if !pages.is_empty() {
             let count = pages.end - pages.start;
             self.idle.insert(pages.end, Run { first: pages.start, since: self.now, refusals: 0 });
-            self.held.add_from(self.now, -(count as i64));
+            self.change_now -= count as i64;
             self.busy -= count;
         }
     }
@@ -47,7 +49,11 @@ impl Ledger {
         let before = self.busy;
         while let Some((end, run)) = { self.runs(pages.clone()).next() } {
             let count = end.min(pages.end) - run.first.max(pages.start);
-            self.held.add_from(run.since, count as i64);
+            if run.since == self.now {
+                self.change_now += count as i64;
+            } else {
+                self.held.add_from(run.since, count as i64);
+            }
             self.busy += count;
             self.idle.remove(&end);
             if run.first < pages.start {
@@ -59,7 +65,7 @@ impl Ledger {
         }
         self.busy += unused;
         if self.busy > before {
-            self.held.add_from(self.now, unused as i64);
+            self.held.add_from(self.now, std::mem::take(&mut self.change_now) + unused as i64);
             self.most_busy = self.most_busy.max(self.busy);
             self.now += 1;
         }

@@ -76,11 +76,14 @@ impl Addresses {
         size: u64,
         reserve: impl FnOnce(u64) -> Result<u64, E>,
     ) -> Result<u64, E> {
-        self.settle_frees(dag);
         let follows = self.latest.is_none_or(|latest| dag.surely_reaches_any(latest, deps));
         let series = if follows { self.series.map(|run| run + 1) } else { Some(0) };
+        let successor = self.succeed(size, follows && series.is_none_or(|run| run >= SERIES));
+        self.settle_frees(dag);
         let peak_bytes = self.peak_bytes.max(self.live_bytes + size);
-        let address = if self.is_exact(size) {
+        let address = if let Some(address) = successor {
+            address
+        } else if self.is_exact(size) {
             let size = size.next_multiple_of(self.page_size);
             self.exact.take(dag, deps, size, self.page_size, reserve)?
         } else {
@@ -115,6 +118,19 @@ impl Addresses {
             self.forget(dag.made() + 1);
         }
         Ok(address)
+    }
+
+    /// With no holes, a buffer on a chain takes the place of the one just freed, if their sizes are
+    /// equal. The heap would choose the same, after making a hole there and searching for it.
+    fn succeed(&mut self, size: u64, on_chain: bool) -> Option<u64> {
+        let [(last, free)] = self.freed[..] else { return None };
+        let suits = (on_chain && self.allocs >= SERIES && self.latest == Some(free))
+            && (last.size == size && self.heap.has_no_holes() && self.owns(last.address));
+        suits.then(|| {
+            self.freed.pop();
+            self.live_bytes -= size;
+            last.address
+        })
     }
 
     pub(super) fn give_back(&mut self, buffer: Buffer, free: u32) {

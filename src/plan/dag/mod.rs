@@ -54,7 +54,8 @@ impl Dag {
     pub(super) fn fork(&self) -> Self {
         Self {
             lineage: self.lineage.fork(self.made()),
-            deps: self.deps.clone(),
+            // A small vector's own clone goes one element at a time.
+            deps: self.deps.iter().map(|deps| deps.as_deref().map(SmallVec::from_slice)).collect(),
             backward_edges: self.backward_edges,
             reach: self.reach.clone(),
             edits: self.edits.clone(),
@@ -106,9 +107,9 @@ impl Dag {
 
     pub(super) fn push(&mut self, deps: &[NodeId]) -> NodeId {
         let node = self.made();
-        grow::push(&mut self.deps, Some(deps.iter().copied().collect()));
+        grow::push(&mut self.deps, Some(SmallVec::from_slice(deps)));
         if let Some(reach) = self.reach.get_mut() {
-            reach.label(node, deps);
+            reach.push(deps);
         }
         if let Some(edits) = &mut self.edits {
             edits.ranks.push();
