@@ -69,9 +69,8 @@ impl Operation {
                     return Err(Error::WrongDevice { what: "kernel" });
                 }
                 call.validate()?;
-                memory
-                    .blocks
-                    .extend(call.pointers.iter().filter_map(|&at| device.0.registry.block(at)));
+                let blocks = call.pointers.iter().filter_map(|&at| device.0.registry.block(at));
+                blocks.for_each(|block| memory.blocks.push(block));
                 Command::Kernel(call.launch.clone())
             }
             NodeParams::Memset(memset) => {

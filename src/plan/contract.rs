@@ -1,7 +1,5 @@
 //! The graph that a driver runs: the work nodes, in the order that the other nodes implied.
 
-use smallvec::SmallVec;
-
 use super::build::Kind;
 use super::{NodeId, Plan};
 
@@ -18,20 +16,58 @@ pub struct Step {
     pub dependencies: Vec<usize>,
 }
 
-type StepList = SmallVec<[usize; 2]>;
+/// The steps that a node's successors have to wait for. On a chain that is never more than one.
+#[derive(Clone, Default)]
+enum Waits {
+    #[default]
+    Nothing,
+    One(usize),
+    #[allow(clippy::box_collection, reason = "it keeps the common cases small")]
+    Many(Box<Vec<usize>>),
+}
+
+impl Waits {
+    fn len(&self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::One(_) => 1,
+            Self::Many(list) => list.len(),
+        }
+    }
+
+    fn into_vec(self) -> Vec<usize> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::One(step) => vec![step],
+            Self::Many(list) => *list,
+        }
+    }
+
+    /// Appending the shorter list keeps a long run of joins near-linear.
+    fn join(self, other: Self) -> Self {
+        let (long, short) = if self.len() < other.len() { (other, self) } else { (self, other) };
+        if short.len() == 0 {
+            return long;
+        }
+        let mut list = long.into_vec();
+        list.extend(short.into_vec());
+        Self::Many(Box::new(list))
+    }
+}
 
 impl Plan {
     /// The work nodes in topological order, ordered among themselves exactly as in the plan.
     ///
     /// Alloc, free and empty nodes are left out, except where that would multiply edges.
     pub fn contract(&self) -> Vec<Step> {
-        if !self.kinds.contains(&Kind::Work) {
+        let work = self.kinds.iter().filter(|&&kind| kind == Kind::Work).count();
+        if work == 0 {
             return Vec::new();
         }
         let order = self.dag.topological_order();
         let is_work = |node: u32| self.kinds[node as usize] == Kind::Work;
         // Successors that lead to no work need no edge, so they are not counted.
-        let mut readers = vec![0usize; self.kinds.len()];
+        let mut readers = vec![0u32; self.kinds.len()];
         for &node in order.iter().rev() {
             if is_work(node) || readers[node as usize] > 0 {
                 for dep in self.dag.deps(node) {
@@ -40,47 +76,36 @@ impl Plan {
             }
         }
 
-        let mut steps = Vec::new();
-        // The steps that a successor of each node has to wait for.
-        let mut waits = vec![StepList::new(); self.kinds.len()];
+        let mut steps = Vec::with_capacity(work);
+        let mut waits = vec![Waits::Nothing; self.kinds.len()];
         for node in order {
-            let outgoing = readers[node as usize];
+            let outgoing = readers[node as usize] as usize;
             if !is_work(node) && outgoing == 0 {
                 continue;
             }
-            let mut list = StepList::new();
+            let mut all = Waits::Nothing;
             for dep in self.dag.deps(node) {
                 readers[dep.index()] -= 1;
-                let mut more = match readers[dep.index()] {
+                all = all.join(match readers[dep.index()] {
                     0 => std::mem::take(&mut waits[dep.index()]),
-                    _ => StepList::from_slice(&waits[dep.index()]),
-                };
-                // Appending the shorter list keeps a long run of joins near-linear.
-                if more.len() > list.len() {
-                    std::mem::swap(&mut more, &mut list);
-                }
-                if !more.is_empty() {
-                    list.extend_from_slice(&more);
-                }
+                    _ => waits[dep.index()].clone(),
+                });
             }
-            if is_work(node) || outgoing > 1 {
-                self.prune(&mut list, &steps);
+            if let Waits::Many(list) = &mut all
+                && (is_work(node) || outgoing > 1)
+            {
+                self.prune(list, &steps);
             }
-            if is_work(node) || list.len() * outgoing > list.len() + outgoing {
-                let dependencies = list.to_vec();
-                list.clear();
-                list.push(steps.len());
+            if is_work(node) || all.len() * outgoing > all.len() + outgoing {
+                let dependencies = std::mem::replace(&mut all, Waits::One(steps.len())).into_vec();
                 steps.push(Step { node: self.dag.id(node), dependencies });
             }
-            waits[node as usize] = list;
+            waits[node as usize] = all;
         }
         steps
     }
 
-    fn prune(&self, list: &mut StepList, steps: &[Step]) {
-        if list.len() < 2 {
-            return;
-        }
+    fn prune(&self, list: &mut Vec<usize>, steps: &[Step]) {
         list.sort_unstable();
         list.dedup();
         if list.len() <= PRUNED_LIST {

@@ -88,6 +88,11 @@ impl Reach {
         Some((1..=seen).contains(&a.place))
     }
 
+    /// Whether every node is known to lie on one chain.
+    pub(super) fn is_one_chain(&self) -> bool {
+        self.lengths.first().is_some_and(|&length| length as usize == self.labels.len())
+    }
+
     /// Nodes with the same number are usually ordered. Only a hint.
     pub(super) fn chain(&self, node: u32) -> u32 {
         self.labels[node as usize].chain

@@ -73,13 +73,18 @@ impl Kernel {
         args: &[&dyn KernelArg],
     ) -> KernelCall {
         let mut arguments = Arguments::default();
-        args.iter().for_each(|arg| arguments.push(arg.bytes()));
-        let pointers = args.iter().filter_map(|&arg| (arg as &dyn Any).downcast_ref().copied());
+        let mut pointers = SmallVec::new();
+        for &arg in args {
+            arguments.push(arg.bytes());
+            if let Some(&address) = (arg as &dyn Any).downcast_ref() {
+                pointers.push(address);
+            }
+        }
         let (function, grid, block) = (self.function(), grid.into().0, block.into().0);
         KernelCall {
             kernel: self.clone(),
             launch: Arc::new(Launch { function, grid, block, shared_bytes: 0, arguments }),
-            pointers: pointers.collect(),
+            pointers,
         }
     }
 }

@@ -82,7 +82,9 @@ impl Heap {
             self.skip(self.space.unused.start..start);
             self.space.unused.start = range.end;
         }
-        self.holes.carve(range.clone());
+        if found.is_some() {
+            self.holes.carve(range.clone());
+        }
         self.detours += u64::from(
             unused > 0 && (matches!(request.reuse, Reuse::None) || !obstacles.is_empty()),
         );

@@ -47,7 +47,9 @@ impl Ledger {
     /// Makes `pages` busy, of which `unused` were never used before.
     pub(super) fn occupy(&mut self, pages: Range<u64>, unused: u64) {
         let before = self.busy;
-        while let Some((end, run)) = { self.runs(pages.clone()).next() } {
+        while !self.idle.is_empty()
+            && let Some((end, run)) = { self.runs(pages.clone()).next() }
+        {
             let count = end.min(pages.end) - run.first.max(pages.start);
             if run.since == self.now {
                 self.change_now += count as i64;

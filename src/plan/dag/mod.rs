@@ -168,6 +168,11 @@ impl Dag {
         Some(false)
     }
 
+    /// Whether all nodes are known to be ordered.
+    pub(super) fn is_one_chain(&self) -> bool {
+        self.reach.get().is_some_and(Reach::is_one_chain)
+    }
+
     pub(super) fn reach(&self) -> &Reach {
         self.reach.get_or_init(|| {
             let mut reach = Reach::new(self.deps.len());
@@ -181,7 +186,9 @@ impl Dag {
     /// Always takes the oldest node that is ready.
     pub(super) fn topological_order(&self) -> Vec<u32> {
         let Some(edits) = self.edits.as_ref().filter(|_| self.backward_edges > 0) else {
-            return self.live().collect();
+            let mut order = Vec::with_capacity(self.deps.len());
+            order.extend(self.live());
+            return order;
         };
         let mut waiting: Vec<usize> = (0..self.made()).map(|node| self.deps(node).len()).collect();
         let roots = self.live().filter(|&node| waiting[node as usize] == 0);

@@ -63,16 +63,20 @@ pub(super) fn cut(plan: &Plan, timeline: &Timeline, lives: &[Life]) -> Vec<Segme
         *cell =
             Some(cell.map_or((span, shape), |old| (timeline.cover(old.0, span), shape.max(old.1))));
     };
-    for life in lives {
-        let Range { start, end } = pages(life);
+    // Small buffers that were allocated in a row have the same pages, and mark them together.
+    for group in lives.chunk_by(|a, b| pages(a) == pages(b)) {
+        let Range { start, end } = pages(&group[0]);
+        let mut all = None;
+        group.iter().for_each(|life| mark(&mut all, life.span, shape(life)));
+        let (span, shape) = all.expect("a group is not empty");
         let mut low = runs + cuts.partition_point(|&cut| cut <= start) - 1;
         let mut high = runs + cuts.partition_point(|&cut| cut < end);
         while low < high {
             if low % 2 == 1 {
-                mark(&mut tree[low], life.span, shape(life));
+                mark(&mut tree[low], span, shape);
             }
             if high % 2 == 1 {
-                mark(&mut tree[high - 1], life.span, shape(life));
+                mark(&mut tree[high - 1], span, shape);
             }
             (low, high) = (low.div_ceil(2), high / 2);
         }

@@ -38,8 +38,8 @@ impl<'a> Timeline<'a> {
         }
         let of_memory =
             |node: &&u32| matches!(plan.kinds[**node as usize], Kind::Alloc(_) | Kind::Free(_));
-        let is_chain =
-            order.iter().filter(of_memory).is_sorted_by(|&&a, &&b| dag.surely_reaches(a, b));
+        let is_chain = dag.is_one_chain()
+            || order.iter().filter(of_memory).is_sorted_by(|&&a, &&b| dag.surely_reaches(a, b));
         if !is_chain {
             dag.reach();
         }
