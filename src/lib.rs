@@ -52,3 +52,7 @@ pub use backend::{Backend, BackendKind, HostLaunch, ModuleSource};
 pub use error::{CaptureError, Error, Result, UpdateFailure, hip_code};
 pub use graph::*;
 pub use plan::{NodeId, Peak, Policy, Sharing};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct ReadmeExamplesRun;

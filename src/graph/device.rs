@@ -169,7 +169,7 @@ impl Device {
     /// Waits for all work on the device, and reports any that failed.
     pub fn synchronize(&self) -> Result<()> {
         forbid_in_host_fn("synchronize")?;
-        self.execution().synchronize()?;
+        self.pool().drain(None, || self.execution().synchronize())?;
         let lanes: Vec<_> = self.0.streams.lock().iter().filter_map(Weak::upgrade).collect();
         lanes.iter().try_for_each(|lane| lane.synchronize())?;
         self.after_synchronize()
@@ -178,12 +178,14 @@ impl Device {
     /// Waits for all work on the device, and frees a live graph buffer or a stream-ordered allocation.
     pub fn free(&self, address: Address) -> Result<()> {
         forbid_in_host_fn("free")?;
-        self.execution().synchronize()?;
+        self.pool().drain(None, || self.execution().synchronize())?;
         match self.take_stream_ordered(address)? {
             Some(block) => drop(block),
             None => self.pool().free(Queue::CALLER, address.0)?,
         }
-        self.tidy();
+        // A failure to release is not the caller's, and is retried later.
+        self.0.graveyard.collect();
+        let _ = self.pool().apply_threshold();
         Ok(())
     }
 
@@ -199,14 +201,8 @@ impl Device {
     }
 
     pub(super) fn after_synchronize(&self) -> Result<()> {
-        self.tidy();
-        self.0.panics.lock().take().map_or(Ok(()), Err)
-    }
-
-    /// Releases what finished work was keeping. A failure here is not the caller's, and is retried later.
-    fn tidy(&self) {
         self.0.graveyard.collect();
-        let _ = self.pool().apply_threshold();
+        self.0.panics.lock().take().map_or(Ok(()), Err)
     }
 
     pub(super) fn execution(&self) -> &dyn Execution {

@@ -95,7 +95,7 @@ impl Stream {
     /// Waits for all work on the stream, and reports any that failed.
     pub fn synchronize(&self) -> Result<()> {
         self.require_running("synchronize")?;
-        self.lane.synchronize()?;
+        self.device.pool().drain(Some(self.lane.id), || self.lane.synchronize())?;
         self.device.after_synchronize()
     }
 

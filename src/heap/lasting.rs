@@ -5,10 +5,12 @@ use crate::plan::{Plan, Policy};
 use crate::pool::{Backing, BackingOptions, LaunchOptions, Pool, Queue};
 use crate::{Error, Result};
 
+const CONTEXT_IS_DESTROYED: i32 = 709;
+
 /// A heap that lasts across launches, on a pool's memory and within its budget.
 ///
 /// To the pool it is a live buffer, so no steal or trim moves it. The pool cannot see which kernels
-/// use it, so destroying or dropping it waits for the whole device.
+/// use it, so destroying or dropping it waits for the whole device. It outlives a device reset.
 #[derive(Debug)]
 pub struct LastingHeap {
     pool: Pool,
@@ -44,7 +46,11 @@ impl LastingHeap {
     /// cannot report a failure. After one, the heap is intact; after success, this does nothing.
     pub fn destroy(&mut self) -> Result<()> {
         if self.backing.is_some() {
-            self.pool.synchronize_device()?;
+            match self.pool.synchronize_device() {
+                // A reset has ended all work, and left the pool's memory alone.
+                Err(error) if error.hip_code() == CONTEXT_IS_DESTROYED => {}
+                waited => waited?,
+            }
             match self.pool.free(Queue::CALLER, self.heap.base()) {
                 Ok(()) | Err(Error::NotLive { .. }) => self.backing = None,
                 Err(error) => return Err(error),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::drained::Drain;
 use super::fence::{Events, Unrecorded};
 use super::lease::with_lease;
 use super::state::{Escape, Region, Shared, State};
@@ -139,6 +140,24 @@ impl Pool {
         self.0.sweep(|_| true)
     }
 
+    /// Calls `wait`, which must return only when all work on the stream with this id has finished,
+    /// or with no id, all work on the device. Then it applies the release threshold.
+    #[allow(dead_code, reason = "only the graph layer needs it, and loom builds the pool alone")]
+    pub(crate) fn drain(
+        &self,
+        stream: Option<u64>,
+        wait: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let drain = Drain { stream, fences: self.0.events.recordings() };
+        wait()?;
+        let mut state = self.0.state.lock();
+        state.drained.add(drain);
+        drop(state);
+        // A failure to release is not the caller's, and is retried later.
+        let _ = self.apply_threshold();
+        Ok(())
+    }
+
     /// As [`Self::collect`], but free of charge unless a threshold asks for memory to go back.
     #[allow(dead_code, reason = "only the graph layer needs it, and loom builds the pool alone")]
     pub(crate) fn apply_threshold(&self) -> Result<()> {
@@ -153,10 +172,10 @@ impl Pool {
     /// queued or running keep theirs. Addresses do not change.
     pub fn trim(&self) -> Result<()> {
         let mut state = self.0.retire()?;
-        tracing::debug!(bytes = state.chunks.heap.bytes(), "trimming");
+        let bytes = state.chunks.heap.bytes();
         state.shed(0);
         drop(state);
-        self.0.sweep(|state| state.garbage.doomed == 0)
+        self.0.sweep(|state| state.garbage.doomed == 0).inspect(|()| tracing::debug!(bytes, "trim"))
     }
 
     /// Waits for all work on the device, including work that the pool never saw.

@@ -1,5 +1,6 @@
 //! The one step under the lock in which a launch gets all its chunks, or learns what to wait for.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
 use super::LaunchOptions;
@@ -22,6 +23,8 @@ pub(super) struct Request<'a> {
     /// Fences were polled just before this step.
     pub(super) polled: bool,
     pub(super) patient: bool,
+    /// The bytes that it found in others' use and gave up, to report once the lock is released.
+    pub(super) stolen: Cell<u64>,
 }
 
 /// Why a launch cannot go ahead yet. It holds nothing while it deals with this.
@@ -96,9 +99,7 @@ impl State {
             self.check_patience(key, request, &selection)?;
         }
 
-        if !review.stolen.is_empty() {
-            tracing::debug!(chunks = review.stolen.len(), "remapping away from stolen chunks");
-        }
+        request.stolen.set(review.stolen.iter().map(|&(_, key)| self.chunks.all[key].size).sum());
         self.evict(eviction);
         review.stolen.into_iter().for_each(|(user, chunk)| _ = self.remove_tile(user, chunk));
         let unborn = self.apply(key, selection);

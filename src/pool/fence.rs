@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::drained::Drained;
 use crate::Result;
 use crate::backend::{RawEvent, RawStream, VirtualMemory};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
@@ -61,6 +62,10 @@ pub(super) struct Events {
 impl Events {
     pub(super) fn new(memory: Arc<dyn VirtualMemory>) -> Arc<Self> {
         Arc::new(Self { memory, spare: Mutex::new(Vec::new()), recordings: AtomicU64::new(0) })
+    }
+
+    pub(super) fn recordings(&self) -> u64 {
+        self.recordings.load(Ordering::Acquire)
     }
 
     /// Gets a fence ready before any work is enqueued, since this can fail. `old` is used again if
@@ -178,6 +183,16 @@ impl Fence {
     /// Whether some poll or wait has seen it pass. This makes no driver call, so a lock may be held.
     pub(crate) fn has_passed(&self) -> bool {
         self.unpassed().is_none()
+    }
+
+    /// As [`Self::has_passed`], with what synchronizes have proved taken into account.
+    pub(super) fn is_proved(&self, drained: &Drained) -> bool {
+        let Some(point) = self.unpassed() else { return true };
+        let is_over = drained.covers(point.stream, point.order);
+        if is_over {
+            point.passed.store(true, Ordering::Release);
+        }
+        is_over
     }
 
     fn unpassed(&self) -> Option<&Point> {

@@ -1,5 +1,6 @@
 //! A launch from start to end: claim, map, enqueue, fence.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
@@ -51,15 +52,28 @@ pub(super) fn with_lease(
     (queue, options, runs): (Queue, LaunchOptions<'_>, bool),
     enqueue: impl FnOnce() -> Result<()>,
 ) -> Result<Fence> {
-    let mut request =
-        Request { queue, options, runs, driver_limit: u64::MAX, polled: false, patient: true };
-    let mut turn = None;
+    let (driver_limit, stolen) = (u64::MAX, Cell::new(0));
+    let request =
+        Request { queue, options, runs, driver_limit, polled: false, patient: true, stolen };
+    serve(pool, tenant, request, enqueue).inspect_err(|error| tracing::debug!(%error, "failure"))
+}
+
+fn serve(
+    pool: &Shared,
+    tenant: Option<TenantKey>,
+    mut request: Request<'_>,
+    enqueue: impl FnOnce() -> Result<()>,
+) -> Result<Fence> {
+    let (queue, runs, mut turn) = (request.queue, request.runs, None);
     let mut lease = loop {
         let claims = pool.claim(tenant, &mut request, &mut turn)?;
         // Once the driver has refused, others stand back until the chunks exist, and not just until they are chosen.
         drop(turn.take_if(|_| request.driver_limit == u64::MAX));
         let mut lease = Lease { pool, claims, runs, fence: None, ended: false };
         let (Some(key), Some(unborn)) = (tenant, lease.claims.unborn.take()) else { break lease };
+        if let bytes @ 1.. = request.stolen.take() {
+            tracing::debug!(bytes, "steal");
+        }
         let Err(error) = pool.remap(key, &unborn) else { break lease };
         drop(lease);
         request.driver_limit = pool.limit_after(key, error, request.driver_limit, &mut turn)?;

@@ -28,6 +28,7 @@ mod api;
 mod backing;
 mod chunk;
 mod decide;
+mod drained;
 mod escapes;
 mod fence;
 mod free_heap;

@@ -35,6 +35,9 @@ impl Shared {
         let mut state = self.state.lock();
         if outcome.is_ok() {
             state.finish_remap(key, unborn);
+            let (bytes, reserved) = (state.tenants[key].layout.footprint_bytes(), state.reserved);
+            drop(state);
+            tracing::debug!(bytes, new_chunks = unborn.len(), reserved, "remap");
         } else {
             state.undo_remap(key, unborn);
             drop(state);

@@ -25,7 +25,7 @@ impl State {
     pub(super) fn open_fences(&self) -> Vec<Fence> {
         let tenants = self.unsettled.iter().map(|&key| &self.tenants[key]);
         let fences = tenants.flat_map(|tenant| tenant.launches.iter().chain(tenant.visits.iter()));
-        fences.filter(|fence| !fence.has_passed()).cloned().collect()
+        fences.filter(|fence| !fence.is_proved(&self.drained)).cloned().collect()
     }
 
     /// Acts on the fences that are known to have passed.

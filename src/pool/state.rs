@@ -8,6 +8,7 @@ use slotmap::SlotMap;
 
 use super::PoolOptions;
 use super::chunk::{ChunkKey, Chunks, User};
+use super::drained::Drained;
 use super::escapes::{bytes_of, touching};
 use super::fence::Events;
 use super::sweep::Garbage;
@@ -44,6 +45,7 @@ pub(super) struct State {
     pub(super) regions: BTreeMap<u64, Region>,
     /// Tenants that may have chunks to give up once their fences pass.
     pub(super) unsettled: Vec<TenantKey>,
+    pub(super) drained: Drained,
     pub(super) garbage: Garbage,
     /// A launch that kept losing its race for memory goes next, and others wait.
     pub(super) turn_taken: bool,

@@ -1,7 +1,5 @@
 //! The `graphmem` command, run as its users run it.
 
-#![cfg(feature = "cli")]
-
 mod picture;
 mod plan;
 mod replay;
