@@ -1,5 +1,4 @@
-// The project's own kernels, compiled for the host. Each runs as a grid of one thread, which does
-// all the work, since their loops stride by the grid. The build script lists them in KERNELS.
+// The project's own kernels, compiled for the host.
 #include <time.h>
 
 #include <utility>
@@ -41,11 +40,36 @@ stand_in::BuiltIn describe(const char* name, void (*)(Arguments...)) {
 
 #define __global__
 #define __device__
+
+// These stride by the grid, so one thread does all the work. The build script lists them in
+// KERNELS.
 #include "../../kernels/cases.cu"
 #include "../../kernels/pattern.cu"
 
+// These take one item for each thread. The heap's own `new` is left out: it would replace ours.
+static thread_local struct {
+  unsigned x;
+} this_thread;
+#define threadIdx this_thread
+#define GRAPHMEM_HEAP_OPERATORS_H
+#include "../../kernels/graphmem_heap.cu"
+
+template <auto Kernel, class... Arguments>
+static void in_turn(Arguments... arguments) {
+  for (this_thread.x = 0; this_thread.x < stand_in::launch_threads; this_thread.x++) {
+    Kernel(arguments...);
+  }
+}
+
+template <auto Kernel, class... Arguments>
+static stand_in::BuiltIn each_thread(const char* name, void (*kernel)(Arguments...)) {
+  return describe<in_turn<Kernel, Arguments...>>(name, kernel);
+}
+
 const stand_in::BuiltIn* stand_in::built_in_kernels() {
 #define KERNEL(name) describe<name>(#name, name),
-  static const BuiltIn kernels[] = {KERNELS{}};
+#define EACH_THREAD(name) each_thread<name>(#name, name),
+  static const BuiltIn kernels[] = {KERNELS EACH_THREAD(graphmem_heap_malloc)
+                                        EACH_THREAD(graphmem_heap_free){}};
   return kernels;
 }

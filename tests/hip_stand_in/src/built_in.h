@@ -12,6 +12,9 @@ struct BuiltIn {
   const size_t* sizes;
 };
 
+// The threads along x of the launch that this stream is running.
+inline thread_local size_t launch_threads;
+
 // The last entry has no name.
 const BuiltIn* built_in_kernels();
 

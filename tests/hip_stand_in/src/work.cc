@@ -1,6 +1,7 @@
 // Kernels, memsets, copies and host functions, and the calls that put them on a stream.
 #include "work.h"
 
+#include "built_in.h"
 #include "capture.h"
 
 namespace stand_in {
@@ -68,6 +69,7 @@ Kernel::Kernel(const hipKernelNodeParams* from, int device)
 
 std::function<void()> Kernel::start() {
   if (function->unloaded) broken("a kernel runs after its module was unloaded");
+  launch_threads = size_t{params.gridDim.x} * params.blockDim.x;
   return [this] { function->body(arguments.data()); };
 }
 
