@@ -53,6 +53,8 @@ pub(crate) trait Execution: VirtualMemory {
 
     fn create_stream(&self) -> Result<RawStream>;
     unsafe fn destroy_stream(&self, stream: RawStream) -> Result<()>;
+    /// Whether the stream is empty. A new event could not tell: it takes time to pass even there.
+    unsafe fn query_stream(&self, stream: RawStream) -> Result<bool>;
     /// Blocks until the stream is empty, and reports work on it that failed.
     unsafe fn synchronize_stream(&self, stream: RawStream) -> Result<()>;
     unsafe fn enqueue(&self, stream: RawStream, command: &Command) -> Result<()>;

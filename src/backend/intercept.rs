@@ -30,6 +30,7 @@ pub enum Call {
     Synchronize,
     CreateStream,
     DestroyStream,
+    QueryStream,
     SynchronizeStream,
     Enqueue,
     Allocate,
@@ -135,6 +136,7 @@ impl Execution for Intercepted {
 
     forward_unsafe! {
         DestroyStream: destroy_stream(stream: RawStream) -> ();
+        QueryStream: query_stream(stream: RawStream) -> bool;
         SynchronizeStream: synchronize_stream(stream: RawStream) -> ();
         Enqueue: enqueue(stream: RawStream, command: &Command) -> ();
         Free: free(kind: MemoryKind, address: u64) -> ();

@@ -102,7 +102,8 @@ impl Stream {
     /// Whether all work on the stream has finished.
     pub fn is_idle(&self) -> Result<bool> {
         self.require_running("is_idle")?;
-        self.fence()?.poll()
+        // SAFETY: the stream is live.
+        unsafe { self.device.execution().query_stream(self.lane.raw) }
     }
 
     fn submit(&self, params: NodeParams) -> Result<()> {

@@ -77,6 +77,11 @@ impl<V: Vendor> Execution for Gpu<V> {
         self.on_device(|v, _| unsafe { v.destroy_stream(stream.0) })
     }
 
+    unsafe fn query_stream(&self, stream: RawStream) -> Result<bool> {
+        // SAFETY: the stream is live.
+        self.on_device(|v, t| unsafe { v.query(t.query_stream, stream.0) })
+    }
+
     unsafe fn synchronize_stream(&self, stream: RawStream) -> Result<()> {
         // SAFETY: the stream is live.
         self.on_device(|v, t| unsafe { call!(v, t.synchronize_stream, stream.0) })

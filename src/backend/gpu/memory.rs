@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::table::{
-    AccessDescriptor, ChunkProperties, EVENT_DISABLE_TIMING, Location, NOT_READY, READ_WRITE, call,
+    AccessDescriptor, ChunkProperties, EVENT_DISABLE_TIMING, Location, READ_WRITE, call,
     driver_text, returned,
 };
 use super::{Gpu, PAGE_SIZE, Table, Vendor};
@@ -133,10 +133,7 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
 
     unsafe fn query_event(&self, event: RawEvent) -> Result<bool> {
         // SAFETY: the event is live.
-        self.on_device(|v, t| match unsafe { (t.query_event.call)(event.0) } {
-            NOT_READY => Ok(false),
-            status => v.check(t.query_event.name, status).map(|()| true),
-        })
+        self.on_device(|v, t| unsafe { v.query(t.query_event, event.0) })
     }
 
     unsafe fn synchronize_event(&self, event: RawEvent) -> Result<()> {

@@ -113,6 +113,7 @@ functions! {
 
         create_stream(*mut Handle, c_uint);
         destroy_stream(Handle);
+        query_stream(Handle);
         synchronize_stream(Handle);
         wait_event(Handle, Handle, c_uint);
 
@@ -257,6 +258,19 @@ pub(super) trait Vendor: Send + Sync + 'static {
     unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { call!(self, self.table().destroy_stream, stream) }
+    }
+
+    /// Asks whether a live event or stream has finished.
+    unsafe fn query(
+        &self,
+        query: Function<unsafe extern "C" fn(Handle) -> Status>,
+        handle: Handle,
+    ) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        match unsafe { (query.call)(handle) } {
+            NOT_READY => Ok(false),
+            status => self.check(query.name, status).map(|()| true),
+        }
     }
 
     fn check(&self, call: &'static str, status: Status) -> Result<()> {

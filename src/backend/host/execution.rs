@@ -75,6 +75,10 @@ impl Execution for Host {
         Ok(())
     }
 
+    unsafe fn query_stream(&self, stream: RawStream) -> Result<bool> {
+        Ok(self.streams.poll(&self.streams.ticket(stream)))
+    }
+
     unsafe fn synchronize_stream(&self, stream: RawStream) -> Result<()> {
         self.streams.synchronize(stream)
     }

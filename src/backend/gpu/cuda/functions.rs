@@ -104,6 +104,7 @@ fn load() -> Result<Driver, String> {
         synchronize_event: cuEventSynchronize,
         create_stream: cuStreamCreate,
         destroy_stream: cuStreamDestroy_v2,
+        query_stream: cuStreamQuery,
         synchronize_stream: cuStreamSynchronize,
         wait_event: cuStreamWaitEvent,
         allocate: cuMemAlloc_v2,

@@ -79,7 +79,6 @@ functions! {
         set_device(c_int);
         take_last_error();
         create_stream_with_priority(*mut Handle, c_uint, c_int);
-        query_stream(Handle);
 
         add_kernel_node(*mut Handle, Handle, *const Handle, usize, *const KernelNode);
         set_kernel_node(Handle, Handle, *const KernelNode);
@@ -173,6 +172,7 @@ fn bind() -> Runtime {
         synchronize_event: sys::hipEventSynchronize(_),
         create_stream: sys::hipStreamCreateWithFlags(_, _),
         destroy_stream: sys::hipStreamDestroy(_),
+        query_stream: sys::hipStreamQuery(_),
         synchronize_stream: sys::hipStreamSynchronize(_),
         wait_event: sys::hipStreamWaitEvent(_, _, _),
         allocate: sys::hipMalloc(_, _),
@@ -205,7 +205,6 @@ fn bind() -> Runtime {
         set_device: sys::hipSetDevice(_),
         take_last_error: sys::hipGetLastError(),
         create_stream_with_priority: sys::hipStreamCreateWithPriority(_, _, _),
-        query_stream: sys::hipStreamQuery(_),
         add_kernel_node: sys::hipGraphAddKernelNode(_, _, _, _, _),
         set_kernel_node: sys::hipGraphExecKernelNodeSetParams(_, _, _),
         add_fill_node: sys::hipGraphAddMemsetNode(_, _, _, _, _),

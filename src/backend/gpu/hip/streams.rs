@@ -56,7 +56,7 @@ struct Relay {
 
 fn is_idle(hip: &Hip, stream: Handle) -> bool {
     // SAFETY: our streams last as long as the device is open.
-    unsafe { (hip.runtime.own.query_stream.call)(stream) == 0 }
+    unsafe { hip.query(hip.table().query_stream, stream) }.unwrap_or(false)
 }
 
 impl Relay {
