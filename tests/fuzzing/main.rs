@@ -1,4 +1,6 @@
 //! The harnesses of `fuzz/`, run briefly on fixed seeds.
+//!
+//! `GRAPHMEM_FUZZ_ROUNDS` multiplies the number of seeds.
 
 mod harness;
 
@@ -11,7 +13,8 @@ fn total(seeds: u64, harness: fn(&[u8]) -> usize, input: impl Fn(&mut Rng) -> Ve
         let input = input(&mut Rng::with_seed(seed));
         std::panic::catch_unwind(|| harness(&input)).unwrap_or_else(|_| panic!("seed {seed} fails"))
     };
-    (0..seeds).map(run).sum()
+    let rounds = std::env::var("GRAPHMEM_FUZZ_ROUNDS").map_or(1, |text| text.parse().unwrap());
+    (0..seeds * rounds).map(run).sum()
 }
 
 fn noise(rng: &mut Rng) -> Vec<u8> {
