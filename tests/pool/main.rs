@@ -6,6 +6,7 @@ mod keeping;
 mod sharing;
 #[path = "../sim/mod.rs"]
 mod sim;
+mod threads;
 
 use graphmem::pool;
 use sim::Sim;
