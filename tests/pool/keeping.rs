@@ -2,6 +2,7 @@
 
 use graphmem::Error;
 
+use crate::counting::usage_of;
 use crate::on;
 use crate::sim::{PAGE, Sim, auto_free, queue};
 
@@ -67,5 +68,14 @@ fn a_pool_that_is_dropped_waits_for_its_work_and_frees_its_leaks() {
         drop(graph);
         assert_eq!(sim.pool.leaks(), [buffer]);
         assert!(sim.pool.counters().unwrap().in_use >= 3 * PAGE);
+    });
+}
+
+#[test]
+fn backings_that_are_never_launched_do_not_pile_up() {
+    on(Sim::new(), |sim| {
+        let chain = sim.chain();
+        let peak = |count| usage_of(|| (0..count).for_each(|_| drop(chain.back()))).0.peak_bytes;
+        assert!(peak(1) >= peak(1000));
     });
 }

@@ -1,6 +1,8 @@
 //! The pool by itself, on the simulated device.
 
 mod budget;
+#[path = "../support/counting.rs"]
+mod counting;
 mod failures;
 mod keeping;
 mod sharing;
