@@ -1,7 +1,7 @@
 //! What synchronizes have proved about fences.
 //!
-//! A driver can report an event as unfinished just after its stream was synchronized. Trims and
-//! counters must not depend on that, so the pool remembers the last few synchronizes.
+//! Trims and counters after a synchronize must not depend on how soon the driver reports each event
+//! before it, so the pool remembers the last few. That also spares those queries.
 
 use smallvec::SmallVec;
 
