@@ -44,10 +44,10 @@ fn each_model_fits_within_half_a_percent_of_its_peak_in_few_mappings() {
 }
 
 #[test]
-fn at_other_scales_nine_models_in_ten_fit_within_two_percent_and_all_within_six() {
+fn at_other_scales_every_model_fits_within_two_percent() {
     let mut layouts = Vec::new();
     for (_, trace) in models() {
-        for percent in [13, 37, 77, 131, 530] {
+        for percent in [9, 13, 19, 37, 77, 131, 530] {
             let rows = trace.rows().iter().map(|row| {
                 format!("{},{},{}\n", row.lower, row.upper, (row.size * percent).div_ceil(100))
             });
@@ -57,8 +57,7 @@ fn at_other_scales_nine_models_in_ten_fit_within_two_percent_and_all_within_six(
             ));
         }
     }
-    assert!(layouts.iter().all(|layout| fits(layout, 1060)));
-    assert!(layouts.iter().filter(|layout| fits(layout, 1020)).count() * 10 >= layouts.len() * 9);
+    assert!(layouts.iter().all(|layout| fits(layout, 1020)));
 }
 
 #[test]

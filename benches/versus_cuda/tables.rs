@@ -142,7 +142,9 @@ impl<'a> Tables<'a> {
                 assert_eq!(contender.reserved_bytes()?, mib * MIB, "the graphs must share");
                 let together = || {
                     // The first must still be running when the second is launched.
-                    (0..512u64.div_ceil(mib)).try_for_each(|_| pair[0].launch(0)).and(pair[1].launch(1))?;
+                    (0..512u64.div_ceil(mib))
+                        .try_for_each(|_| pair[0].launch(0))
+                        .and(pair[1].launch(1))?;
                     contender.synchronize(0).and(contender.synchronize(1))
                 };
                 let stolen = timed(together)?.0.saturating_sub(timed(together)?.0);

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::holes::{Hole, Holes};
 use super::ledger::Ledger;
 use super::space::Space;
-use crate::plan::NodeId;
 use crate::plan::dag::Dag;
+use crate::plan::{ALIGNMENT, NodeId};
 
 /// How many holes an alloc looks at. On a wide graph most belong to other branches.
 const TRIES: usize = 32;
@@ -148,6 +148,7 @@ impl Heap {
         let holes = self.holes.fitting(request.size).take(TRIES).chain(newest);
         let fit = holes
             .filter(|hole| !self.is_top(hole))
+            .filter(|hole| limit.is_none() || !self.is_near_miss(hole, request.size))
             .find_map(|hole| self.fit(request, hole, limit, obstacles));
         if fit.is_some() {
             return fit;
@@ -161,6 +162,13 @@ impl Heap {
         }
         let top = self.holes.ending_at(self.space.unused.start).filter(|hole| self.is_top(hole))?;
         self.fit(request, top, limit, obstacles)
+    }
+
+    /// Whether the hole would hold one more buffer of this size but for their padding, as when a
+    /// tensor is three times another. Filling it with them would strand the rest, in every layer.
+    fn is_near_miss(&self, hole: &Hole, size: u64) -> bool {
+        let (count, rest) = (hole.size / size, hole.size % size);
+        count > 0 && rest >= self.page_size / 16 && size - rest <= ALIGNMENT * (count + 1)
     }
 
     /// The lowest place in `hole` that keeps within `limit`.
