@@ -157,12 +157,40 @@ fn pools_share(criterion: &mut Criterion) {
     }
 }
 
+/// Stages in which four streams fork, each allocates, sets and frees three buffers, and all join.
+fn forked_capture(kit: &Kit, streams: &[Stream; 4], operations: u64) -> Result<Exec> {
+    let (event, mut random) = (Event::new(&kit.device), fastrand::Rng::with_seed(1));
+    let follow = |waiter: &Stream, other: &Stream| other.record(&event).and(waiter.wait(&event));
+    let [origin, forks @ ..] = streams;
+    let stage = |_| {
+        forks.iter().try_for_each(|fork| follow(fork, origin))?;
+        for stream in streams.iter().cycle().take(12) {
+            let size = random.u64(1..4 * MIB);
+            let buffer = stream.malloc_async(size)?;
+            stream.memset(Memset::new(buffer, 0u8, size)).and(stream.free_async(buffer))?;
+        }
+        forks.iter().try_for_each(|fork| follow(origin, fork))
+    };
+    origin.capture(|| (0..operations / 36).try_for_each(stage))?.0.instantiate()
+}
+
+fn capture(criterion: &mut Criterion) {
+    let kit = Kit::from_environment();
+    let streams = [(); 4].map(|()| Stream::new(&kit.device).unwrap());
+    let mut group = criterion.benchmark_group("capture and instantiate on four streams");
+    for operations in [1000, 10_000, 100_000] {
+        group.bench_function(BenchmarkId::from_parameter(operations), |b| {
+            b.iter(|| forked_capture(&kit, &streams, operations).unwrap());
+        });
+    }
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default()
         .sample_size(10)
         .warm_up_time(Duration::from_millis(200))
         .measurement_time(Duration::from_millis(800));
-    targets = amd_cases, model_traces, steal_and_remap, rotation, threads, pools_share
+    targets = amd_cases, model_traces, steal_and_remap, rotation, threads, pools_share, capture
 }
 criterion_main!(benches);
