@@ -63,8 +63,25 @@ impl Backend {
     /// The first time that a process opens a GPU, kernels check that it can alias and remap memory.
     /// One that fails is [`Error::Unavailable`], even for `Auto`: the host is no substitute for it.
     pub fn open(kind: BackendKind, ordinal: u32) -> Result<Self> {
-        let backend = Self::open_untested(kind, ordinal)?;
-        backend.0.diagnose()?.verdict().map(|()| backend)
+        Self::open_untested(kind, ordinal)?.tested()
+    }
+
+    /// As [`Self::open`], but on CUDA in `context`, which need not be the primary one.
+    ///
+    /// # Safety
+    ///
+    /// On CUDA, `context` is one of that device's, and outlives the result.
+    #[cfg(any(feature = "cuda", feature = "hip"))]
+    pub(crate) unsafe fn open_in(kind: BackendKind, ordinal: u32, context: u64) -> Result<Self> {
+        match (kind, context) {
+            #[cfg(feature = "cuda")]
+            (BackendKind::Cuda, _) => Self(super::gpu::open_cuda(ordinal, Some(context))?).tested(),
+            _ => Self::open(kind, ordinal),
+        }
+    }
+
+    fn tested(self) -> Result<Self> {
+        self.0.diagnose()?.verdict().map(|()| self)
     }
 
     /// Describes a device, even one that [`Self::open`] refuses for failing its self-test.
@@ -81,7 +98,7 @@ impl Backend {
                 .unwrap_or_else(|| Self::open_untested(BackendKind::Host, ordinal)),
             BackendKind::Host => Self::host(HostOptions::new().device(ordinal, 1)),
             #[cfg(feature = "cuda")]
-            BackendKind::Cuda => super::gpu::open_cuda(ordinal).map(Self),
+            BackendKind::Cuda => super::gpu::open_cuda(ordinal, None).map(Self),
             #[cfg(feature = "hip")]
             BackendKind::Hip => super::gpu::open_hip(ordinal).map(Self),
             #[cfg(not(all(feature = "cuda", feature = "hip")))]

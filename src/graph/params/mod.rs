@@ -57,7 +57,7 @@ impl Alloc {
     }
 
     /// Tells a plan what it needs to know of the buffer beside its size.
-    pub(super) fn describe(&self, plan: &mut Plan, node: NodeId) -> Result<(), plan::Error> {
+    pub(crate) fn describe(&self, plan: &mut Plan, node: NodeId) -> Result<(), plan::Error> {
         if self.whole {
             plan.keep_whole(node)?;
         }

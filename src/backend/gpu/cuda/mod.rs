@@ -16,11 +16,15 @@ use crate::{Error, Result};
 
 struct Cuda {
     driver: &'static Driver,
-    /// The device's primary context, which CUDA's runtime shares. It is retained for good.
+    /// The caller's, or else the device's primary context, which CUDA's runtime shares and which is
+    /// retained for good.
     context: Handle,
 }
 
-pub(in crate::backend) fn open(ordinal: u32) -> Result<Arc<dyn Execution>> {
+pub(in crate::backend) fn open(
+    ordinal: u32,
+    context: Option<Handle>,
+) -> Result<Arc<dyn Execution>> {
     let unavailable = |reason: String| Error::Unavailable { backend: "cuda", reason };
     let driver = DRIVER.as_ref().map_err(|reason| unavailable(reason.clone()))?;
     let (mut cuda, own) = (Cuda { driver, context: 0 }, &driver.own);
@@ -34,8 +38,8 @@ pub(in crate::backend) fn open(ordinal: u32) -> Result<Arc<dyn Execution>> {
         return Err(Error::NoSuchDevice { ordinal, count });
     }
     // SAFETY: the device exists, and the output is valid.
-    cuda.context =
-        returned(|out| unsafe { call!(cuda, own.retain_primary_context, out, ordinal as c_int) })?;
+    let primary = |out| unsafe { call!(cuda, own.retain_primary_context, out, ordinal as c_int) };
+    cuda.context = context.map_or_else(|| returned(primary), Ok)?;
     Ok(Arc::new(Gpu::new(cuda, ordinal, count)?))
 }
 
