@@ -37,11 +37,14 @@
 //!   needs only these three.
 //! - [`heap`] is the host's side of `malloc` and `free` inside kernels.
 //! - The graph layer is at this crate's root: start with [`Device`], [`Graph`] and [`Stream`].
+//! - `native` gives the same memory to graphs and streams that the caller made with HIP or CUDA.
 
 pub mod backend;
 mod error;
 mod graph;
 pub mod heap;
+#[cfg(any(feature = "cuda", feature = "hip"))]
+pub mod native;
 pub mod plan;
 pub mod pool;
 mod sync;

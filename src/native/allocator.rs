@@ -1,0 +1,178 @@
+//! The allocator: one context's pool, and the record of its markers.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard, RwLock};
+
+use super::RawStream;
+use super::driver::{Calls, Driver};
+use super::ledger::Ledger;
+use super::placeholders::Placeholders;
+use crate::backend::{Backend, BackendKind, MemoryKind};
+use crate::plan::Policy;
+use crate::pool::{Pool, PoolOptions, Queue};
+use crate::{Error, Result};
+
+/// The scratch word of every allocator in the process, by which each knows the others' markers.
+pub(super) static SCRATCH_WORDS: RwLock<Vec<u64>> = RwLock::new(Vec::new());
+
+/// The settings of an [`Allocator`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllocatorOptions {
+    pub(super) policy: Policy,
+    pool: PoolOptions,
+    pub(super) lenient_frees: bool,
+}
+
+impl AllocatorOptions {
+    /// The `Packed` policy, a pool with no budget, and strict frees.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets how graphs share memory.
+    #[must_use]
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Sets the pool's budget and other settings.
+    #[must_use]
+    pub fn pool(self, pool: PoolOptions) -> Self {
+        Self { pool, ..self }
+    }
+
+    /// Makes it harmless to free a buffer that is not live, as a garbage collector may. An escaping
+    /// buffer's address then stays reserved until it is freed, even if its graph never ran.
+    #[must_use]
+    pub fn lenient_frees(self, lenient_frees: bool) -> Self {
+        Self { lenient_frees, ..self }
+    }
+}
+
+pub(super) struct Inner {
+    pub(super) backend: Backend,
+    pub(super) driver: Driver,
+    pub(super) options: AllocatorOptions,
+    pub(super) pool: Pool,
+    pub(super) placeholders: Arc<Placeholders>,
+    /// The page-locked host word that every marker names.
+    pub(super) scratch: u64,
+    pub(super) device_bytes: u64,
+    /// Held while a marker is added. It comes before the pool's lock, and no launch takes it.
+    ledger: Mutex<Ledger>,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // The word itself is not freed: that would wait for the device, and ruin any capture.
+        SCRATCH_WORDS.write().retain(|&word| word != self.scratch);
+    }
+}
+
+/// Graph memory for the native graphs of one CUDA context or HIP device. Clones refer to the same one.
+///
+/// Graphs share memory only within one allocator, and a graph's buffers must all come from one.
+/// When it and its execs are gone, it waits for their work and releases everything.
+#[derive(Clone)]
+pub struct Allocator(pub(super) Arc<Inner>);
+
+impl Allocator {
+    /// An allocator for the calling thread's current context or device. `Auto` tries HIP, then CUDA.
+    ///
+    /// # Safety
+    ///
+    /// The context is neither destroyed nor reset while the allocator, its pool or its execs exist.
+    pub unsafe fn new(kind: BackendKind, options: AllocatorOptions) -> Result<Self> {
+        let kind = match kind {
+            BackendKind::Auto if !cfg!(feature = "cuda") => BackendKind::Hip,
+            BackendKind::Auto if Driver::current(BackendKind::Hip).is_ok() => BackendKind::Hip,
+            BackendKind::Auto => BackendKind::Cuda,
+            kind => kind,
+        };
+        let driver = Driver::current(kind)?;
+        // SAFETY: the context is current, and no handle is used.
+        let device_bytes = unsafe { driver.enter() }?.total_bytes()?;
+        // SAFETY: the caller vouches for the context.
+        let backend = unsafe { Backend::open_in(kind, driver.ordinal, driver.context) }?;
+        let whole = backend.0.needs_whole_escapes();
+        let placeholders = Arc::new(Placeholders::new(backend.memory(), whole));
+        let scratch = backend.0.allocate(MemoryKind::Host, size_of::<u32>() as u64)?;
+        SCRATCH_WORDS.write().push(scratch);
+        let (pool, ledger) = (Pool::new(placeholders.clone(), options.pool), Mutex::default());
+        let inner =
+            Inner { backend, driver, options, pool, placeholders, scratch, device_bytes, ledger };
+        Ok(Self(Arc::new(inner)))
+    }
+
+    /// The back end that it runs on.
+    pub fn backend(&self) -> &Backend {
+        &self.0.backend
+    }
+
+    /// Its pool, for counters, settings and trims. It first forgets the graphs that are gone.
+    pub fn pool(&self) -> &Pool {
+        drop(self.0.ledger());
+        &self.0.pool
+    }
+
+    /// Whether `address` is among those that it has reserved for buffers.
+    pub fn owns(&self, address: u64) -> bool {
+        self.0.placeholders.contains(address)
+    }
+
+    /// Lets the driver accept a memset or copy node on the buffer at `address`.
+    ///
+    /// Drivers want such an address mapped. It is, from its alloc until its graph is instantiated,
+    /// and while it is live. At other times, call this before adding or changing such a node. It
+    /// does nothing to an address that is no buffer's.
+    pub fn prepare_address(&self, address: u64) -> Result<()> {
+        self.0.placeholders.restore(address)
+    }
+
+    /// Frees a live buffer that no unfinished work uses. It waits for the launch that made it.
+    pub fn free(&self, address: u64) -> Result<()> {
+        self.0.free_live(Queue::CALLER, address)
+    }
+}
+
+impl Inner {
+    /// The ledger, without the graphs that the driver has reported gone.
+    pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        let mut ledger = self.ledger.lock();
+        for reservation in ledger.collect(self.options.lenient_frees) {
+            self.placeholders.lift(reservation.addresses().start, &[]);
+        }
+        ledger
+    }
+
+    /// The queue of a stream that is not capturing, unless it is another context's or device's.
+    pub(super) fn queue(&self, calls: &Calls, stream: RawStream) -> Result<Option<Queue>> {
+        if !calls.is_ours(stream)? {
+            return Ok(None);
+        }
+        let id = calls.stream_id(stream)?;
+        // SAFETY: the stream is live and ours, and the driver never gives two streams one id.
+        Ok(Some(unsafe { Queue::stream(stream, id) }))
+    }
+
+    pub(super) fn free_live(&self, queue: Queue, address: u64) -> Result<()> {
+        match self.pool.free(queue, address) {
+            Err(Error::NotLive { .. }) if self.options.lenient_frees => {
+                tracing::debug!("ignoring a free of {address:#x}, which is not live");
+            }
+            outcome => outcome?,
+        }
+        if self.options.lenient_frees {
+            self.ledger().note_returned(address);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Allocator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Allocator").field(&self.0.backend).finish()
+    }
+}

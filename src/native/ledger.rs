@@ -1,0 +1,137 @@
+//! What each marker stands for, and how long that must be remembered.
+//!
+//! Markers belong to the *origin* that made them: one stretch of building on one graph. The graph
+//! holds a user object for it, which the driver passes on to clones, parents and execs. When the
+//! last of those is gone the driver says so, and the origin's markers and addresses go too.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::draft::Draft;
+use super::driver::Calls;
+use super::{RawGraph, RawNode};
+use crate::pool::Reservation;
+use crate::{Alloc, Result};
+
+pub(super) type OriginId = u64;
+
+/// An alloc or a free.
+pub(super) struct Marker {
+    pub(super) origin: OriginId,
+    pub(super) address: u64,
+    /// None for a free.
+    pub(super) alloc: Option<Alloc>,
+    /// It keeps the address from going to another graph. A free may have none.
+    pub(super) reservation: Option<Reservation>,
+}
+
+#[derive(Default)]
+pub(super) struct Origin {
+    pub(super) graph: RawGraph,
+    pub(super) tokens: Vec<u32>,
+    pub(super) reservations: Vec<Reservation>,
+    /// The conditional node that it stands for, if it was made to declare one.
+    pub(super) conditional: Option<RawNode>,
+    /// An instantiation has found its markers.
+    pub(super) is_seen: bool,
+}
+
+/// A buffer with no free node in the graph that allocates it.
+pub(super) struct Escaping {
+    pub(super) origin: OriginId,
+    pub(super) reservation: Reservation,
+    /// Somebody has asked to free it.
+    pub(super) is_returned: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// By token, which is the value that the marker's memset writes.
+    pub(super) markers: HashMap<u32, Arc<Marker>>,
+    pub(super) origins: HashMap<OriginId, Origin>,
+    pub(super) drafts: HashMap<RawGraph, Draft>,
+    pub(super) escaping: HashMap<u64, Escaping>,
+    /// The bodies of each conditional node, which no driver call tells.
+    pub(super) bodies: HashMap<(RawGraph, RawNode), (OriginId, Vec<RawGraph>)>,
+    last_origin: OriginId,
+    last_token: u32,
+    /// Filled by the driver's own thread, which must not wait for the ledger's lock.
+    gone: Arc<Mutex<Vec<OriginId>>>,
+}
+
+impl Ledger {
+    pub(super) fn add_origin(&mut self, calls: &Calls, origin: Origin) -> Result<OriginId> {
+        self.last_origin += 1;
+        let (id, gone) = (self.last_origin, self.gone.clone());
+        calls.when_gone(origin.graph, Box::new(move || gone.lock().push(id)))?;
+        self.origins.insert(id, origin);
+        Ok(id)
+    }
+
+    pub(super) fn origin(&mut self, id: OriginId) -> &mut Origin {
+        self.origins.get_mut(&id).expect("an origin outlives its draft")
+    }
+
+    pub(super) fn unused_token(&mut self) -> u32 {
+        loop {
+            self.last_token = self.last_token.wrapping_add(1);
+            if !self.markers.contains_key(&self.last_token) {
+                return self.last_token;
+            }
+        }
+    }
+
+    pub(super) fn add_marker(&mut self, token: u32, marker: Marker) {
+        self.origin(marker.origin).tokens.push(token);
+        self.markers.insert(token, Arc::new(marker));
+    }
+
+    /// Notes that an escaping buffer was freed, so that its address need not outlive its origin.
+    pub(super) fn note_returned(&mut self, address: u64) {
+        let Some(escaping) = self.escaping.get_mut(&address) else { return };
+        escaping.is_returned = true;
+        if !self.origins.contains_key(&escaping.origin) {
+            self.escaping.remove(&address);
+        }
+    }
+
+    /// Ends the building of an origin whose graph was instantiated.
+    pub(super) fn note_seen(&mut self, id: OriginId) {
+        let Some(origin) = self.origins.get_mut(&id) else { return };
+        origin.is_seen = true;
+        let graph = origin.graph;
+        self.drop_draft(graph, id);
+    }
+
+    fn drop_draft(&mut self, graph: RawGraph, id: OriginId) {
+        if self.drafts.get(&graph).is_some_and(|draft| draft.origin == id) {
+            self.drafts.remove(&graph);
+        }
+    }
+
+    /// Forgets the origins that are gone, and returns their reservations. With `await_frees`, the
+    /// address of an escaping buffer stays until somebody frees it.
+    pub(super) fn collect(&mut self, await_frees: bool) -> Vec<Reservation> {
+        let gone = std::mem::take(&mut *self.gone.lock());
+        let mut reservations = Vec::new();
+        for id in gone {
+            let Some(origin) = self.origins.remove(&id) else { continue };
+            self.drop_draft(origin.graph, id);
+            if let Some(key) = origin.conditional.map(|node| (origin.graph, node))
+                && self.bodies.get(&key).is_some_and(|(owner, _)| *owner == id)
+            {
+                self.bodies.remove(&key);
+            }
+            for marker in origin.tokens.iter().filter_map(|token| self.markers.remove(token)) {
+                let is_done = |it: &Escaping| it.origin == id && (it.is_returned || !await_frees);
+                if self.escaping.get(&marker.address).is_some_and(is_done) {
+                    self.escaping.remove(&marker.address);
+                }
+            }
+            reservations.extend(origin.reservations);
+        }
+        reservations
+    }
+}

@@ -1,0 +1,220 @@
+//! Reading a native graph back from the driver.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::allocator::{Inner, SCRATCH_WORDS};
+use super::driver::{Calls, NodeKind};
+use super::ledger::{Ledger, Marker, OriginId};
+use super::{RawGraph, RawNode};
+use crate::{Error, Result};
+
+/// Everything that walks a sketch recurses on its children and bodies.
+const MAX_DEPTH: usize = 256;
+
+/// A graph as it was when read.
+pub(super) struct Sketch {
+    pub(super) graph: RawGraph,
+    /// Each after its dependencies, and otherwise in the driver's order.
+    pub(super) nodes: Vec<Node>,
+}
+
+pub(super) struct Node {
+    pub(super) handle: RawNode,
+    pub(super) role: Role,
+    pub(super) before: SmallVec<[Dependency; 2]>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Dependency {
+    /// A position in [`Sketch::nodes`].
+    pub(super) node: usize,
+    /// False if it need only have started, as on a programmatic edge.
+    pub(super) completes: bool,
+}
+
+pub(super) enum Role {
+    Marker(Arc<Marker>),
+    /// A memset or a copy, with the addresses that it starts at.
+    Transfer([u64; 2]),
+    Child(Sketch),
+    /// None if its bodies were not declared.
+    Conditional(Option<Vec<Sketch>>),
+    VendorAlloc,
+    Work,
+}
+
+impl Node {
+    pub(super) fn marker(&self) -> Option<&Arc<Marker>> {
+        if let Role::Marker(marker) = &self.role { Some(marker) } else { None }
+    }
+
+    /// The graphs inside it.
+    pub(super) fn inner(&self) -> &[Sketch] {
+        match &self.role {
+            Role::Child(child) => std::slice::from_ref(child),
+            Role::Conditional(Some(bodies)) => bodies,
+            _ => &[],
+        }
+    }
+}
+
+impl Sketch {
+    /// Visits every node, those of children and bodies included.
+    pub(super) fn each(&self, visit: &mut impl FnMut(&Node)) {
+        for node in &self.nodes {
+            visit(node);
+            node.inner().iter().for_each(|inner| inner.each(visit));
+        }
+    }
+
+    pub(super) fn each_marker(&self, visit: &mut impl FnMut(RawNode, &Marker)) {
+        self.each(&mut |node| node.marker().into_iter().for_each(|it| visit(node.handle, it)));
+    }
+
+    pub(super) fn any(&self, wanted: &impl Fn(&Role) -> bool) -> bool {
+        let holds = |node: &Node| node.inner().iter().any(|inner| inner.any(wanted));
+        self.nodes.iter().any(|node| wanted(&node.role) || holds(node))
+    }
+
+    pub(super) fn has_markers(&self) -> bool {
+        self.any(&|role| matches!(role, Role::Marker(_)))
+    }
+
+    pub(super) fn origins(&self) -> HashSet<OriginId> {
+        let mut origins = HashSet::new();
+        self.each_marker(&mut |_, marker| _ = origins.insert(marker.origin));
+        origins
+    }
+}
+
+pub(super) struct Reader<'a> {
+    scratch: u64,
+    calls: &'a Calls,
+    ledger: &'a Ledger,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(allocator: &Inner, calls: &'a Calls, ledger: &'a Ledger) -> Self {
+        Self { scratch: allocator.scratch, calls, ledger }
+    }
+
+    pub(super) fn read(&self, graph: RawGraph) -> Result<Sketch> {
+        if graph.0 == 0 {
+            return Err(Error::invalid("graph", "it is null"));
+        }
+        self.read_at(graph, 0)
+    }
+
+    /// As [`Self::read`], but it fails if a conditional node could be hiding buffers: they would run
+    /// on placeholders, all on the same memory.
+    pub(super) fn read_all(&self, graph: RawGraph) -> Result<Sketch> {
+        let sketch = self.read(graph)?;
+        if sketch.any(&|role| matches!(role, Role::Conditional(None))) {
+            let found = sketch.origins();
+            let mut others = self.ledger.origins.iter().filter(|(id, _)| !found.contains(id));
+            if others.any(|(_, origin)| !origin.is_seen && !origin.tokens.is_empty()) {
+                let reason =
+                    "a conditional node's bodies may have buffers; declare its bodies first";
+                return Err(Error::invalid("graph", reason));
+            }
+        }
+        Ok(sketch)
+    }
+
+    /// Whether the graph has markers. Where one is a node of its own, the rest is not read.
+    pub(super) fn finds_markers(&self, graph: RawGraph) -> Result<bool> {
+        let mut has_inner_graphs = false;
+        for node in self.calls.nodes(graph)? {
+            let kind = self.calls.kind(node)?;
+            if self.marker(&kind)?.is_some() {
+                return Ok(true);
+            }
+            has_inner_graphs |= matches!(kind, NodeKind::Child(_) | NodeKind::Conditional);
+        }
+        Ok(has_inner_graphs && self.read_all(graph)?.has_markers())
+    }
+
+    pub(super) fn refuse_foreign_markers(&self, nodes: &[RawNode]) -> Result<()> {
+        if SCRATCH_WORDS.read().len() < 2 {
+            return Ok(());
+        }
+        nodes.iter().try_for_each(|&node| self.marker(&self.calls.kind(node)?).map(drop))
+    }
+
+    pub(super) fn marker(&self, kind: &NodeKind) -> Result<Option<Arc<Marker>>> {
+        match *kind {
+            NodeKind::Fill { address, value } if address == self.scratch => {
+                let reason =
+                    "it has an alloc or free node that was altered, or copied by its parameters";
+                let marker = self.ledger.markers.get(&value).cloned();
+                marker.ok_or_else(|| Error::invalid("graph", reason)).map(Some)
+            }
+            NodeKind::Fill { address, .. } if SCRATCH_WORDS.read().contains(&address) => {
+                Err(Error::WrongDevice { what: "graph's memory" })
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn read_at(&self, graph: RawGraph, depth: usize) -> Result<Sketch> {
+        if depth > MAX_DEPTH {
+            return Err(Error::Limit { what: "nested graphs", limit: MAX_DEPTH as u64 });
+        }
+        let handles = self.calls.nodes(graph)?;
+        let listed: HashMap<RawNode, usize> = handles.iter().copied().zip(0..).collect();
+        let mut before = vec![SmallVec::<[Dependency; 2]>::new(); handles.len()];
+        let mut after = vec![SmallVec::<[usize; 2]>::new(); handles.len()];
+        for (to, &node) in handles.iter().enumerate() {
+            for edge in self.calls.dependencies(node)? {
+                let Some(&from) = listed.get(&edge.from) else {
+                    return Err(Error::invalid("graph", "it changed while it was being read"));
+                };
+                before[to].push(Dependency { node: from, completes: edge.completes });
+                after[from].push(to);
+            }
+        }
+
+        let mut waiting: Vec<usize> = before.iter().map(SmallVec::len).collect();
+        let roots = (0..handles.len()).filter(|&index| waiting[index] == 0);
+        let mut ready: BinaryHeap<_> = roots.map(Reverse).collect();
+        let mut positions = vec![0; handles.len()];
+        let mut nodes = Vec::with_capacity(handles.len());
+        while let Some(Reverse(index)) = ready.pop() {
+            positions[index] = nodes.len();
+            let (handle, mut before) = (handles[index], std::mem::take(&mut before[index]));
+            before.iter_mut().for_each(|dependency| dependency.node = positions[dependency.node]);
+            nodes.push(Node { handle, role: self.role(graph, handle, depth)?, before });
+            for &next in &after[index] {
+                waiting[next] -= 1;
+                ready.extend((waiting[next] == 0).then_some(Reverse(next)));
+            }
+        }
+        if nodes.len() < handles.len() {
+            return Err(Error::invalid("graph", "its edges form a cycle"));
+        }
+        Ok(Sketch { graph, nodes })
+    }
+
+    fn role(&self, graph: RawGraph, node: RawNode, depth: usize) -> Result<Role> {
+        let kind = self.calls.kind(node)?;
+        if let Some(marker) = self.marker(&kind)? {
+            return Ok(Role::Marker(marker));
+        }
+        let read = |&inner: &RawGraph| self.read_at(inner, depth + 1);
+        Ok(match kind {
+            NodeKind::Child(child) => Role::Child(read(&child)?),
+            NodeKind::Conditional => {
+                let bodies = self.ledger.bodies.get(&(graph, node));
+                Role::Conditional(
+                    bodies.map(|(_, all)| all.iter().map(read).collect()).transpose()?,
+                )
+            }
+            NodeKind::VendorAlloc => Role::VendorAlloc,
+            other => other.ends().map_or(Role::Work, Role::Transfer),
+        })
+    }
+}
