@@ -77,6 +77,7 @@ Node& Graph::add(const hipGraphNode_t* before, size_t count) {
 
 std::unique_ptr<Graph> Graph::clone() const {
   auto clone = std::make_unique<Graph>();
+  clone->objects = objects;
   for (const Node& node : nodes) {
     Node& copy = clone->add(nullptr, 0);
     clone->copies[node.handle] = copy.handle;

@@ -29,6 +29,8 @@ struct Graph {
   std::list<Node> nodes;
   // In a clone, the copy of each of the original's nodes.
   std::unordered_map<hipGraphNode_t, hipGraphNode_t> copies;
+  // References to user objects, which clones and execs share.
+  std::vector<std::shared_ptr<void>> objects;
   // It belongs to a node or a capture, so hipGraphDestroy refuses it.
   bool owned = false;
 

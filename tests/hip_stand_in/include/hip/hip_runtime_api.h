@@ -118,6 +118,13 @@ hipError_t hipGraphNodeGetDependencies(hipGraphNode_t node, hipGraphNode_t* node
 hipError_t hipGraphNodeGetDependentNodes(hipGraphNode_t node, hipGraphNode_t* nodes, size_t* count);
 hipError_t hipGraphNodeGetType(hipGraphNode_t node, hipGraphNodeType* type);
 
+/* User objects. Each has one reference of the caller's, which a graph cannot take over. */
+hipError_t hipUserObjectCreate(hipUserObject_t* object, void* data, hipHostFn_t destroy,
+                               unsigned references, unsigned flags);
+hipError_t hipUserObjectRelease(hipUserObject_t object, unsigned references);
+hipError_t hipGraphRetainUserObject(hipGraph_t graph, hipUserObject_t object, unsigned references,
+                                    unsigned flags);
+
 /* Nodes */
 #define HIP_NEW_NODE \
   hipGraphNode_t *node, hipGraph_t graph, const hipGraphNode_t *before, size_t count
