@@ -1,0 +1,178 @@
+//! Allocators, with their pools' counters and settings.
+
+use std::time::Duration;
+
+use library::BackendKind;
+use library::native::{Allocator, AllocatorOptions};
+use library::pool::PoolOptions;
+use parking_lot::Mutex;
+
+use crate::arguments::{check_flags, output, to_policy};
+use crate::handles::Handles;
+use crate::status::{Outcome, graphmem_status, guard, invalid};
+
+/// HIP if this library was built for it and a device is there, else CUDA.
+pub const GRAPHMEM_BACKEND_AUTO: u32 = 0;
+pub const GRAPHMEM_BACKEND_CUDA: u32 = 1;
+pub const GRAPHMEM_BACKEND_HIP: u32 = 2;
+
+/// Freeing a buffer that is not live is harmless, as a garbage collector needs.
+pub const GRAPHMEM_ALLOCATOR_LENIENT_FREES: u64 = 1;
+
+/// Bytes under at least one graph or live buffer: hipGraphMemAttrUsedMemCurrent.
+pub const GRAPHMEM_MAPPED: u32 = 1;
+/// Bytes held by unfinished launches, live buffers and pinned execs.
+pub const GRAPHMEM_IN_USE: u32 = 2;
+/// The most that GRAPHMEM_IN_USE has been: hipGraphMemAttrUsedMemHigh. Set it to 0 to reset it.
+pub const GRAPHMEM_PEAK_IN_USE: u32 = 3;
+/// Bytes held from the driver: hipGraphMemAttrReservedMemCurrent.
+pub const GRAPHMEM_RESERVED: u32 = 4;
+/// The most that GRAPHMEM_RESERVED has been. Set it to 0 to reset it.
+pub const GRAPHMEM_PEAK_RESERVED: u32 = 5;
+/// Bytes of addresses held from the driver.
+pub const GRAPHMEM_ADDRESS_SPACE: u32 = 6;
+/// Bytes of live buffers whose execs are all destroyed.
+pub const GRAPHMEM_LEAKED: u32 = 7;
+/// The unit in which memory is mapped, in bytes.
+pub const GRAPHMEM_PAGE_SIZE: u32 = 8;
+/// Setting: the most bytes to hold from the driver. UINT64_MAX at first.
+pub const GRAPHMEM_BUDGET: u32 = 32;
+/// Setting: the most idle bytes to keep once they are seen to be idle. UINT64_MAX at first.
+pub const GRAPHMEM_RELEASE_THRESHOLD: u32 = 33;
+/// Setting: how many microseconds a first launch may wait for earlier work on its stream, when that
+/// spares the pool from growing. A second at first.
+pub const GRAPHMEM_PATIENCE_US: u32 = 34;
+
+/// The graph memory of one CUDA context or HIP device.
+#[derive(Debug)]
+pub struct graphmem_allocator {
+    allocator: Allocator,
+    settings: Mutex<Settings>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Settings {
+    budget: u64,
+    release_threshold: u64,
+    patience_us: u64,
+}
+
+impl Settings {
+    const FIRST: Self =
+        Self { budget: u64::MAX, release_threshold: u64::MAX, patience_us: 1_000_000 };
+
+    fn field(&mut self, key: u32) -> Outcome<&mut u64> {
+        match key {
+            GRAPHMEM_BUDGET => Ok(&mut self.budget),
+            GRAPHMEM_RELEASE_THRESHOLD => Ok(&mut self.release_threshold),
+            GRAPHMEM_PATIENCE_US => Ok(&mut self.patience_us),
+            _ => Err(invalid(format!("{key} is not one of an allocator's keys for this call"))),
+        }
+    }
+
+    fn options(self) -> PoolOptions {
+        let options =
+            PoolOptions::new().budget(self.budget).release_threshold(self.release_threshold);
+        options.patience(Duration::from_micros(self.patience_us))
+    }
+}
+
+static ALLOCATORS: Handles<graphmem_allocator> = Handles::new("allocator");
+
+pub(crate) fn find(handle: *const graphmem_allocator) -> Outcome<Allocator> {
+    Ok(ALLOCATORS.get(handle)?.allocator.clone())
+}
+
+/// Makes an allocator for the calling thread's current context or device. Destroy it, and its execs
+/// and heaps, before that context is destroyed or reset. `flags` are GRAPHMEM_ALLOCATOR_ flags.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphmem_allocator_create(
+    backend: u32,
+    policy: u32,
+    flags: u64,
+    allocator: *mut *mut graphmem_allocator,
+) -> graphmem_status {
+    guard(|| {
+        let out = output!(allocator);
+        let kind = match backend {
+            GRAPHMEM_BACKEND_AUTO => BackendKind::Auto,
+            GRAPHMEM_BACKEND_CUDA => BackendKind::Cuda,
+            GRAPHMEM_BACKEND_HIP => BackendKind::Hip,
+            _ => return Err(invalid(format!("{backend} is not a GRAPHMEM_BACKEND_ value"))),
+        };
+        check_flags(flags, GRAPHMEM_ALLOCATOR_LENIENT_FREES)?;
+        let options =
+            AllocatorOptions::new().policy(to_policy(policy)?).pool(Settings::FIRST.options());
+        let options = options.lenient_frees(flags & GRAPHMEM_ALLOCATOR_LENIENT_FREES != 0);
+        // SAFETY: the header asks that the context outlive it.
+        let allocator = unsafe { Allocator::new(kind, options) }?;
+        out.set(
+            ALLOCATORS.add(graphmem_allocator { allocator, settings: Mutex::new(Settings::FIRST) }),
+        )
+    })
+}
+
+/// Its execs and heaps go on working. After the last of them, it waits for their work and releases
+/// all its memory, live buffers included.
+#[unsafe(no_mangle)]
+pub extern "C" fn graphmem_allocator_destroy(
+    allocator: *mut graphmem_allocator,
+) -> graphmem_status {
+    guard(|| ALLOCATORS.remove(allocator).map(drop))
+}
+
+/// Reads a counter or a setting. All finished work is taken into account.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphmem_allocator_get(
+    allocator: *const graphmem_allocator,
+    key: u32,
+    value: *mut u64,
+) -> graphmem_status {
+    guard(|| {
+        let (object, value) = (ALLOCATORS.get(allocator)?, output!(value));
+        let pool = object.allocator.pool();
+        value.set(match key {
+            GRAPHMEM_MAPPED => pool.counters()?.mapped,
+            GRAPHMEM_IN_USE => pool.counters()?.in_use,
+            GRAPHMEM_PEAK_IN_USE => pool.counters()?.peak_in_use,
+            GRAPHMEM_RESERVED => pool.counters()?.reserved,
+            GRAPHMEM_PEAK_RESERVED => pool.counters()?.peak_reserved,
+            GRAPHMEM_ADDRESS_SPACE => pool.counters()?.address_space,
+            GRAPHMEM_LEAKED => pool.leaks().iter().map(|buffer| buffer.size).sum(),
+            GRAPHMEM_PAGE_SIZE => pool.page_size(),
+            _ => *object.settings.lock().field(key)?,
+        })
+    })
+}
+
+/// Changes a setting, or resets a peak. Memory in use stays, even above a new budget.
+#[unsafe(no_mangle)]
+pub extern "C" fn graphmem_allocator_set(
+    allocator: *mut graphmem_allocator,
+    key: u32,
+    value: u64,
+) -> graphmem_status {
+    guard(|| {
+        let object = ALLOCATORS.get(allocator)?;
+        let pool = object.allocator.pool();
+        match (key, value) {
+            (GRAPHMEM_PEAK_IN_USE, 0) => Ok(pool.reset_peak_in_use()?),
+            (GRAPHMEM_PEAK_RESERVED, 0) => Ok(pool.reset_peak_reserved()?),
+            (GRAPHMEM_PEAK_IN_USE | GRAPHMEM_PEAK_RESERVED, _) => {
+                Err(invalid("a peak can be set only to 0"))
+            }
+            _ => {
+                let mut settings = object.settings.lock();
+                *settings.field(key)? = value;
+                Ok(pool.set_options(settings.options())?)
+            }
+        }
+    })
+}
+
+/// Gives all idle memory back to the driver. Live buffers, pinned execs, and launches that are
+/// queued or running keep theirs. Addresses do not change.
+#[unsafe(no_mangle)]
+pub extern "C" fn graphmem_allocator_trim(allocator: *mut graphmem_allocator) -> graphmem_status {
+    guard(|| Ok(find(allocator)?.pool().trim()?))
+}

@@ -1,0 +1,114 @@
+//! A device's graph memory attributes, its trim and its reset; and the last error.
+//!
+//! The vendor may hold graph memory too, for allocations that were left to it, so both are asked.
+
+use std::ffi::c_int;
+
+use graphmem::native::Allocator;
+use graphmem::pool::Pool;
+use graphmem::{Error, Result, hip_code};
+
+use crate::call::{Call, LAST_ERROR, one, output};
+use crate::symbols::{Status, real};
+
+enum Attribute {
+    Used,
+    UsedPeak,
+    Reserved,
+    ReservedPeak,
+}
+
+fn attribute(call: &Call) -> Option<Attribute> {
+    match call.words[1] as c_int {
+        0 => Some(Attribute::Used),
+        1 => Some(Attribute::UsedPeak),
+        2 => Some(Attribute::Reserved),
+        3 => Some(Attribute::ReservedPeak),
+        _ => None,
+    }
+}
+
+/// Makes the real call. None if the runtime has no graph memory of its own.
+fn ask_vendor(call: &Call) -> Option<Status> {
+    let status = call.real();
+    if status == hip_code::NOT_SUPPORTED {
+        // SAFETY: it takes no arguments.
+        unsafe { real!(call.runtime, GetLastError()) };
+        return None;
+    }
+    Some(status)
+}
+
+pub(crate) unsafe fn get_attribute(call: &Call) -> Result<Status> {
+    let allocators = call.runtime.on_device(call.words[0] as u32);
+    let (Some(attribute), 1.., 1..) = (attribute(call), call.words[2], allocators.len()) else {
+        return call.pass();
+    };
+    let mut total = 0u64;
+    // SAFETY: the output is valid, and of the same type.
+    if let Some(status @ 1..) = ask_vendor(&unsafe { call.with(2, &raw mut total as u64) }) {
+        return Ok(status);
+    }
+    for allocator in allocators {
+        let counters = allocator.pool().counters()?;
+        total += match attribute {
+            Attribute::Used => counters.mapped,
+            Attribute::UsedPeak => counters.peak_in_use,
+            Attribute::Reserved => counters.reserved,
+            Attribute::ReservedPeak => counters.peak_reserved,
+        };
+    }
+    // SAFETY: the third argument is where the value goes.
+    *unsafe { output(call.words[2]) }.expect("it is not null") = total;
+    Ok(0)
+}
+
+pub(crate) unsafe fn set_attribute(call: &Call) -> Result<Status> {
+    let allocators = call.runtime.on_device(call.words[0] as u32);
+    if allocators.is_empty() {
+        return call.pass();
+    }
+    // SAFETY: the third argument points to the value.
+    let reset = match (attribute(call), unsafe { one::<u64>(call.words[2]) }) {
+        (Some(Attribute::UsedPeak), Some(0)) => Pool::reset_peak_in_use,
+        (Some(Attribute::ReservedPeak), Some(0)) => Pool::reset_peak_reserved,
+        _ => {
+            let reason = "only the two high marks can be set, and only to zero".to_owned();
+            return Err(Error::Invalid { what: "attribute", reason });
+        }
+    };
+    allocators.iter().try_for_each(|allocator| reset(allocator.pool()))?;
+    Ok(ask_vendor(call).unwrap_or(0))
+}
+
+pub(crate) unsafe fn trim(call: &Call) -> Result<Status> {
+    let allocators = call.runtime.on_device(call.words[0] as u32);
+    if allocators.is_empty() {
+        return call.pass();
+    }
+    allocators.iter().try_for_each(|allocator| allocator.pool().trim())?;
+    Ok(ask_vendor(call).unwrap_or(0))
+}
+
+/// A reset destroys events and execs but not chunks, so everything is given back before it.
+pub(crate) unsafe fn reset(call: &Call) -> Result<Status> {
+    let runtime = call.runtime;
+    if let Some(device) = runtime.device() {
+        let here = |allocator: &Allocator| allocator.backend().ordinal() == device;
+        let execs: Vec<_> = runtime.execs.write().extract_if(|_, it| here(&it.allocator)).collect();
+        let allocators: Vec<_> = runtime.allocators.write().extract_if(.., |it| here(it)).collect();
+        runtime.pools.lock().retain(|_, owner| *owner != device);
+        drop((execs, allocators));
+    }
+    call.pass()
+}
+
+pub(crate) unsafe fn take_last_error(call: &Call) -> Result<Status> {
+    let (theirs, ours) = (call.real(), LAST_ERROR.take());
+    Ok(if theirs == 0 { ours } else { theirs })
+}
+
+pub(crate) unsafe fn peek_at_last_error(call: &Call) -> Result<Status> {
+    let (theirs, ours) = (call.real(), LAST_ERROR.get());
+    Ok(if theirs == 0 { ours } else { theirs })
+}
