@@ -17,3 +17,21 @@ need_conda() {
   micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
   echo "${*:2}" >"$1/.packages"
 }
+
+# need_crate CRATE VERSION: puts that version of the crate's command on the path.
+need_crate() {
+  PATH=$PWD/target/tools/bin:$PATH
+  [[ $("$1" --version 2>/dev/null) == *" $2" ]] && return
+  cargo install --quiet --locked --debug --root target/tools "$1@$2"
+}
+
+# need_python PACKAGE...: puts the packages' commands on the path.
+need_python() {
+  local venv=$PWD/target/python
+  PATH=$venv/bin:$PATH
+  [ "$(cat "$venv/.packages" 2>/dev/null)" = "$*" ] && return
+  python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv python3-venv
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet "$@"
+  echo "$*" >"$venv/.packages"
+}

@@ -1,0 +1,175 @@
+// What the cases share. They are written for HIP and run on the stand-in; gpu.sh renames them for CUDA.
+#pragma once
+
+#ifdef __CUDACC__
+#include <cuda_runtime.h>
+#else
+#include <hip/hip_runtime_api.h>
+#endif
+
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+constexpr size_t MiB = 1 << 20;
+using Nodes = std::vector<hipGraphNode_t>;
+
+// With no argument the program lists its cases, and with one it runs that case.
+inline std::map<std::string, void (*)()> cases;
+#define CASE(name)                                                              \
+  static void name();                                                           \
+  [[maybe_unused]] static const bool name##_listed = (cases[#name] = name, true); \
+  static void name()
+
+inline void expect_equal(long long got, long long wanted, const char* text, const char* file, int line) {
+  if (got == wanted) return;
+  std::printf("%s:%d: %s is %lld, not %lld\n", file, line, text, got, wanted);
+  std::fflush(stdout);
+  std::_Exit(1);
+}
+#define EQUAL(got, wanted) expect_equal(got, wanted, #got, __FILE__, __LINE__)
+#define OK(call) EQUAL(call, 0)
+#define HOLDS(condition) EQUAL(bool(condition), true)
+
+// Writes a pattern to one word in each 512 bytes, or with `differs`, checks that it is there.
+struct Pattern {
+  uint32_t* words;
+  size_t bytes;
+  // Wide, since the stand-in would take padding for part of an address.
+  uint64_t seed;
+  uint32_t* differs;
+
+#ifdef __CUDACC__
+  __device__
+#endif
+  void run(size_t first, size_t stride) const {
+    for (size_t i = first; i * 512 < bytes; i += stride) {
+      const uint32_t wanted = uint32_t((seed + 1) * 2654435761u + i);
+      if (!differs) words[i * 128] = wanted;
+      else if (words[i * 128] != wanted) *differs = 1;
+    }
+  }
+};
+
+#ifdef __CUDACC__
+static __global__ void pattern_kernel(Pattern pattern) {
+  pattern.run(blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+}
+static void* pattern_function() { return (void*)pattern_kernel; }
+
+// Up to a constant: the device memory that the process holds.
+inline long long physical_bytes() {
+  size_t free, total;
+  OK(cudaMemGetInfo(&free, &total));
+  return total - free;
+}
+#else
+inline void* pattern_function() {
+  static const size_t size = sizeof(Pattern);
+  static const auto kernel = standInKernel([](void** it) { ((Pattern*)it[0])->run(0, 1); }, 1, &size);
+  return kernel;
+}
+
+inline long long physical_bytes() { return standInCount("chunk_bytes"); }
+#endif
+
+// Set by any check that fails.
+inline uint32_t* differs;
+
+struct Buffer {
+  void* address = nullptr;
+  size_t size = 0;
+
+  Pattern written(uint32_t seed) const { return {(uint32_t*)address, size, seed, nullptr}; }
+  Pattern checked(uint32_t seed) const { return {(uint32_t*)address, size, seed, differs}; }
+};
+
+static inline void enqueue(hipStream_t stream, Pattern pattern) {
+  void* arguments[] = {&pattern};
+  OK(hipLaunchKernel(pattern_function(), {64, 1, 1}, {256, 1, 1}, arguments, 0, stream));
+}
+
+static inline hipKernelNodeParams kernel_params(void** arguments) {
+  hipKernelNodeParams params{};
+  params.func = pattern_function();
+  params.gridDim = {64, 1, 1};
+  params.blockDim = {256, 1, 1};
+  params.kernelParams = arguments;
+  return params;
+}
+
+static inline hipGraphNode_t add_kernel(hipGraph_t graph, const Nodes& before, Pattern pattern) {
+  void* arguments[] = {&pattern};
+  const hipKernelNodeParams params = kernel_params(arguments);
+  hipGraphNode_t node;
+  OK(hipGraphAddKernelNode(&node, graph, before.data(), before.size(), &params));
+  return node;
+}
+
+inline hipMemsetParams memset_params(Buffer buffer, unsigned value) {
+  hipMemsetParams params{};
+  params.dst = buffer.address;
+  params.elementSize = 4;
+  params.width = buffer.size / 4;
+  params.height = 1;
+  params.value = value;
+  return params;
+}
+
+inline hipStream_t new_stream() {
+  hipStream_t stream;
+  OK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  return stream;
+}
+
+inline hipGraph_t new_graph() {
+  hipGraph_t graph;
+  OK(hipGraphCreate(&graph, 0));
+  return graph;
+}
+
+inline hipGraphNode_t add_child(hipGraph_t graph, const Nodes& before, hipGraph_t child) {
+  hipGraphNode_t node;
+  OK(hipGraphAddChildGraphNode(&node, graph, before.data(), before.size(), child));
+  return node;
+}
+
+inline void follow(hipStream_t later, hipStream_t earlier) {
+  hipEvent_t event;
+  OK(hipEventCreateWithFlags(&event, hipEventDisableTiming));
+  OK(hipEventRecord(event, earlier));
+  OK(hipStreamWaitEvent(later, event, 0));
+}
+
+template <class Body>
+hipGraph_t capture(hipStream_t stream, Body body) {
+  OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  body();
+  hipGraph_t graph;
+  OK(hipStreamEndCapture(stream, &graph));
+  return graph;
+}
+
+inline uint32_t read_word(hipStream_t stream, const void* address) {
+  uint32_t word;
+  OK(hipMemcpyAsync(&word, address, 4, hipMemcpyDeviceToHost, stream));
+  OK(hipStreamSynchronize(stream));
+  return word;
+}
+
+// Waits for the stream, and fails if any check has.
+#define FINISH(stream) EQUAL(read_word(stream, differs), 0)
+
+// CUDA reports a destroyed graph from a thread of its own, a little later.
+template <class Condition>
+bool soon(Condition holds) {
+  for (int tries = 0; tries < 1000 && !holds(); tries++) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return holds();
+}

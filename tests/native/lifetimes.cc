@@ -1,0 +1,172 @@
+// Buffers that outlive a launch, and the frees that end them.
+#include "way_in.h"
+
+CASE(an_escaped_buffer_outlives_its_graph_and_a_trim) {
+  const auto stream = new_stream();
+  Buffer buffer;
+  const auto graph = producer(stream, 4 * MiB, 5, buffer);
+  const Exec exec = instantiate(graph);
+  run(exec, stream);
+  destroy(exec);
+  OK(hipGraphDestroy(graph));
+  trim();
+  run(instantiate(capture(stream, [&] { use_scratch(stream, 8 * MiB); })), stream);
+  enqueue(stream, buffer.checked(5));
+  OK(try_free(stream, buffer));
+  FINISH(stream);
+  trim();
+  EQUAL(reserved(), 0);
+}
+
+CASE(a_relaunch_needs_a_free_or_auto_free) {
+  const auto stream = new_stream();
+  Buffer kept, renewed;
+  const Exec plain = instantiate(producer(stream, 8 * MiB, 1, kept));
+  const Exec automatic = instantiate(producer(stream, 8 * MiB, 2, renewed), kAutoFree);
+  run(plain, stream);
+  EQUAL(try_launch(plain, stream), hipErrorInvalidValue);
+  for (int i = 0; i < 3; i++) run(automatic, stream);
+  enqueue(stream, kept.checked(1));
+  OK(try_free(stream, kept));
+  run(plain, stream);
+  OK(try_free_now(kept));
+  run(plain, stream);
+  EQUAL(reserved(), 16 * MiB);
+}
+
+CASE(one_graph_copies_and_frees_anothers_buffer) {
+  const auto stream = new_stream();
+  Buffer buffer;
+  const Exec first = instantiate(producer(stream, 8 * MiB, 3, buffer));
+  const auto consumer = [&] {
+    const Buffer copy = allocate(stream, buffer.size);
+    OK(hipMemcpyAsync(copy.address, buffer.address, copy.size, hipMemcpyDeviceToDevice, stream));
+    OK(try_free(stream, buffer));
+    enqueue(stream, copy.checked(3));
+    OK(try_free(stream, copy));
+  };
+  // Before the first graph has ever run.
+  const Exec second = instantiate(capture(stream, consumer));
+  for (int i = 0; i < 5; i++) {
+    OK(try_launch(first, stream));
+    run(second, stream);
+  }
+  // And when its memory is gone again.
+  trim();
+  prepare(buffer);
+  const Exec third = instantiate(capture(stream, consumer));
+  OK(try_launch(first, stream));
+  run(third, stream);
+}
+
+CASE(freeing_what_is_not_live_does_no_damage) {
+  const int status = kLenientFrees ? hipSuccess : hipErrorInvalidValue;
+  const auto stream = new_stream();
+  Buffer buffer;
+  const Exec exec = instantiate(producer(stream, 8 * MiB, 1, buffer));
+  const Exec freer = instantiate(capture(stream, [&] { OK(try_free(stream, buffer)); }));
+  EQUAL(try_free(stream, buffer), status);
+  EQUAL(try_launch(freer, stream), status);
+  run(exec, stream);
+  EQUAL(try_free(stream, {(char*)buffer.address + 512, 0}), hipErrorInvalidValue);
+  enqueue(stream, buffer.checked(1));
+  run(freer, stream);
+  EQUAL(try_free_now(buffer), status);
+  run(exec, stream);
+}
+
+CASE(bad_frees_leave_a_capture_valid) {
+  const auto stream = new_stream();
+  Buffer inner;
+  const Exec other = instantiate(capture(stream, [&] {
+    inner = allocate(stream, MiB);
+    OK(try_free(stream, inner));
+  }));
+  const auto graph = capture(stream, [&] {
+    const Buffer buffer = allocate(stream, MiB);
+    enqueue(stream, buffer.written(1));
+    EQUAL(try_free(stream, {(char*)buffer.address + 512, 0}), hipErrorInvalidValue);
+    EQUAL(try_free(stream, inner), hipErrorInvalidValue);
+    enqueue(stream, buffer.checked(1));
+    OK(try_free(stream, buffer));
+    EQUAL(try_free(stream, buffer), hipErrorInvalidValue);
+    EQUAL(try_launch(other, stream), hipErrorStreamCaptureUnsupported);
+    Buffer huge{nullptr, size_t(8) << 40};
+    EQUAL(try_malloc(stream, huge), 2);
+  });
+  run(instantiate(graph), stream);
+}
+
+CASE(a_free_must_follow_its_alloc) {
+  const auto graph = new_graph();
+  Buffer buffer;
+  add_alloc(graph, {}, MiB, buffer);
+  add_free(graph, {}, buffer);
+  Exec exec;
+  EQUAL(try_instantiate(graph, 0, &exec), hipErrorInvalidValue);
+}
+
+CASE(a_destroyed_free_node_makes_its_buffer_escape) {
+  const auto graph = new_graph();
+  const auto stream = new_stream();
+  Buffer buffer;
+  const auto alloc = add_alloc(graph, {}, 2 * MiB, buffer);
+  const auto write = add_kernel(graph, {alloc}, buffer.written(4));
+  OK(hipGraphDestroyNode(add_free(graph, {write}, buffer)));
+  run(instantiate(graph), stream);
+  trim();
+  enqueue(stream, buffer.checked(4));
+  OK(try_free(stream, buffer));
+
+  add_free(graph, {write}, buffer);
+  const Exec exec = instantiate(graph);
+  run(exec, stream);
+  run(exec, stream);
+}
+
+CASE(a_free_node_may_be_added_to_a_capture_by_hand) {
+  const auto stream = new_stream();
+  const Exec exec = instantiate(capture(stream, [&] {
+    const Buffer buffer = allocate(stream, 8 * MiB);
+    enqueue(stream, buffer.written(1));
+    hipStreamCaptureStatus status;
+    hipGraph_t graph;
+    const hipGraphNode_t* last;
+    size_t count;
+#ifdef __CUDACC__
+    OK(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph, &last, nullptr, &count));
+    auto free = add_free(graph, Nodes(last, last + count), buffer);
+    OK(cudaStreamUpdateCaptureDependencies(stream, &free, nullptr, 1, cudaStreamSetCaptureDependencies));
+#else
+    OK(hipStreamGetCaptureInfo_v2(stream, &status, nullptr, &graph, &last, &count));
+    auto free = add_free(graph, Nodes(last, last + count), buffer);
+    OK(hipStreamUpdateCaptureDependencies(stream, &free, 1, hipStreamSetCaptureDependencies));
+#endif
+    use_scratch(stream, 8 * MiB);
+  }));
+  run(exec, stream);
+  run(exec, stream);
+  EQUAL(reserved(), 8 * MiB);
+}
+
+// A driver gives a new graph the handle of one that was just destroyed.
+CASE(a_new_graph_inherits_nothing_from_a_destroyed_one) {
+  const auto stream = new_stream();
+  std::vector<Buffer> outputs;
+  for (uint32_t i = 0; i < 30; i++) {
+    const auto abandoned = new_graph();
+    add_scratch(abandoned, {}, 4096);
+    OK(hipGraphDestroy(abandoned));
+
+    const auto graph = new_graph();
+    Buffer buffer;
+    const auto alloc = add_alloc(graph, {add_scratch(graph, {}, 4096)}, 4096, buffer);
+    add_kernel(graph, {alloc}, buffer.written(i));
+    const Exec exec = instantiate(graph);
+    run(exec, stream);
+    destroy(exec);
+    OK(hipGraphDestroy(graph));
+    outputs.push_back(buffer);
+  }
+  for (uint32_t i = 0; i < outputs.size(); i++) enqueue(stream, outputs[i].checked(i));
+}

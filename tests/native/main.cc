@@ -1,0 +1,32 @@
+// The cases as one unit, so that the headers are read once. With THROUGH_C they call the C ABI.
+// Without, they call the vendor's own functions, and need the preload library.
+#include "harness.h"
+#include "way_in.h"
+//
+#include "composition.cc"
+#include "footprint.cc"
+#include "lifetimes.cc"
+#include "updates.cc"
+#ifdef THROUGH_C
+#include "c_only.cc"
+#else
+#include "preload_only.cc"
+#endif
+#ifdef __CUDACC__
+#include "cuda_only.cc"
+#endif
+
+int main(int count, char** arguments) {
+  if (count < 2) {
+    for (const auto& [name, body] : cases) std::puts(name.c_str());
+    return 0;
+  }
+  HOLDS(cases.count(arguments[1]));
+  OK(hipMalloc((void**)&differs, 4));
+  const uint32_t zero = 0;
+  OK(hipMemcpy(differs, &zero, 4, hipMemcpyHostToDevice));
+  OK(hipDeviceSynchronize());
+  cases[arguments[1]]();
+  OK(hipDeviceSynchronize());
+  FINISH(new_stream());
+}
