@@ -257,6 +257,28 @@ CASE(the_generic_calls_are_served) {
   run(exec, stream);
 }
 
+static __global__ void launch_from_device(cudaGraphExec_t exec) {
+  cudaGraphLaunch(exec, cudaStreamGraphTailLaunch);
+}
+
+CASE(an_exec_for_launch_from_the_device_keeps_its_memory) {
+  const auto stream = new_stream();
+  Buffer plain{nullptr, MiB};
+  OK(cudaMalloc(&plain.address, plain.size));
+  const auto graph = capture(stream, [&] {
+    use_scratch(stream, 6 * MiB);
+    enqueue(stream, plain.written(3));
+  });
+  const Exec inner = instantiate(graph, cudaGraphInstantiateFlagDeviceLaunch);
+  OK(try_upload(inner, stream));
+  FINISH(stream);
+  trim();
+  EQUAL(reserved(), 6 * MiB);
+  const auto launcher = capture(stream, [&] { launch_from_device<<<1, 1, 0, stream>>>(inner); });
+  run(instantiate(launcher, cudaGraphInstantiateFlagDeviceLaunch), stream);
+  enqueue(stream, plain.checked(3));
+}
+
 // CUDA's own graph memory grows in steps of 32 MiB, so 6 MiB shows who served it.
 CASE(a_named_pool_is_served) {
   const auto stream = new_stream();
