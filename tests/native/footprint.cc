@@ -175,3 +175,23 @@ CASE(random_graphs_keep_every_live_buffer_intact) {
     OK(hipGraphDestroy(graph));
   }
 }
+
+#ifndef __CUDACC__
+CASE(placeholders_give_way_on_a_full_device) {
+  standInSet("keep_released", 0);
+  standInSet("memory_mib", 64);
+  const auto stream = new_stream();
+  Buffer output;
+  // The second buffer finds no room for a placeholder of its own size, and the launch none beside
+  // the placeholder that the output keeps.
+  const Exec exec = instantiate(capture(stream, [&] {
+    use_scratch(stream, 40 * MiB);
+    use_scratch(stream, 42 * MiB);
+    enqueue(stream, (output = allocate(stream, 40 * MiB)).written(1));
+  }));
+  HOLDS(physical_bytes() >= (long long)(40 * MiB));
+  run(exec, stream);
+  enqueue(stream, output.checked(1));
+  EQUAL(physical_bytes(), reserved());
+}
+#endif
