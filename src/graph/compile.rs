@@ -9,7 +9,7 @@ use super::builder::Node;
 use super::flat::Flat;
 use super::operation::Operation;
 use super::space::Space;
-use super::{Address, Graph};
+use super::{Address, Extent, Graph};
 use crate::plan::{self, Layout, NodeId};
 use crate::pool::{BackingOptions, Reservation};
 use crate::{Error, Result};
@@ -127,8 +127,17 @@ impl Flat<'_> {
         };
         let (graph, address) = (self.graph, Address(range.start));
         let own = Space::holding(&graph.spaces, address.0).is_some();
-        if own && graph.device.extent(address).is_err() {
-            return refuse(format!("uses {address}, whose alloc node was removed"));
+        match graph.device.extent(address) {
+            Err(_) if own => {
+                return refuse(format!("uses {address}, whose alloc node was removed"));
+            }
+            // Both cannot be live, and AutoFreeOnLaunch would take that one for ours and unmap it.
+            Ok(Extent { start, .. }) if self.plan().buffer_at(start.0).is_some() => {
+                return refuse(format!(
+                    "uses another graph's buffer at {start}, where this graph has one of its own"
+                ));
+            }
+            _ => {}
         }
         match self.frees.range(..=range.start).next_back() {
             Some((&start, &(size, free)))

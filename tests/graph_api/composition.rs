@@ -6,6 +6,7 @@ use crate::support::{MIB, Rig, auto_free, cases, invalid};
 
 cases!(
     a_clone_outlives_its_original_and_grows_apart,
+    a_clone_cannot_use_what_its_original_put_in_place_of_its_buffer,
     execs_of_one_graph_never_overlap,
     an_output_is_live_for_every_exec_of_its_graph,
     a_child_shares_memory_with_its_parent,
@@ -27,6 +28,19 @@ fn a_clone_outlives_its_original_and_grows_apart(rig: &Rig) -> Result<()> {
     assert!(rig.holds(other, MIB, 2));
     assert_eq!(rig.physical(), 8 * MIB);
     rig.device.free(other)
+}
+
+fn a_clone_cannot_use_what_its_original_put_in_place_of_its_buffer(rig: &Rig) -> Result<()> {
+    let mut original = Graph::new(&rig.device);
+    let (alloc, small) = original.add_alloc(&[], 1000)?;
+    let mut clone = original.clone();
+    let free = original.add_free(&[alloc], small)?;
+    let (_, large) = original.add_alloc(&[free], 5 * MIB)?;
+    assert_eq!(small, large);
+    let set = clone.add_memset(&[alloc], Memset::new(large + 4 * MIB, 1u8, 1000))?;
+    rig.run(&original.instantiate()?)?;
+    invalid(clone.instantiate_with(auto_free()), &[&set.to_string(), &large.to_string()]);
+    rig.device.free(large)
 }
 
 fn execs_of_one_graph_never_overlap(rig: &Rig) -> Result<()> {
