@@ -1,6 +1,6 @@
 //! Graphs, and adding nodes to them.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::params::forbid_in_host_fn;
 use super::space::Space;
 use super::{Address, Alloc, Device, HostFn, KernelCall, Memcpy, Memset, NodeParams};
 use crate::plan::{self, Buffer, MAX_NODES, NodeId, Plan};
+use crate::pool::Reservation;
 use crate::{Error, Result};
 
 /// The most levels of child graphs inside one another.
@@ -42,7 +43,8 @@ pub struct Graph {
     pub(super) spaces: Vec<Arc<Space>>,
     /// How many of `spaces` came from the graph that this is a clone of.
     inherited_spaces: usize,
-    pub(super) foreign_frees: HashSet<Address>,
+    /// The other graphs' buffers that it frees, each with the reservation that it lies in.
+    pub(super) foreign_frees: HashMap<Address, Option<Reservation>>,
     /// The most levels of children that it has had, and the nodes inside its children.
     pub(super) depth: usize,
     pub(super) nested_nodes: usize,
@@ -72,7 +74,7 @@ impl Graph {
             nodes: Vec::new(),
             spaces: Vec::new(),
             inherited_spaces: 0,
-            foreign_frees: HashSet::new(),
+            foreign_frees: HashMap::new(),
             depth: 0,
             nested_nodes: 0,
         }
@@ -214,14 +216,14 @@ impl Graph {
         let extent = if inside_own { None } else { Some(self.device.extent(address)?) };
         let extent = extent.filter(|extent| extent.start == address);
         let size = extent.ok_or(Error::UnknownAddress { address: address.0 })?.size;
-        if self.foreign_frees.contains(&address) {
+        if self.foreign_frees.contains_key(&address) {
             return Err(Error::invalid(
                 "free",
                 format!("double free: this graph frees {address} already"),
             ));
         }
         let id = self.plan.add_empty(deps)?;
-        self.foreign_frees.insert(address);
+        self.foreign_frees.insert(address, self.device.0.registry.reservation(address));
         Ok((id, Node::ForeignFree { address, size }))
     }
 

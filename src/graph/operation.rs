@@ -9,6 +9,7 @@ use super::block::Block;
 use super::{Address, Device, Extent, MemoryClass, NodeParams};
 use crate::backend::{Command, MemoryKind};
 use crate::plan::Plan;
+use crate::pool::Reservation;
 use crate::{Error, Result};
 
 /// While this exists, so does everything that its command refers to, graph buffers apart.
@@ -24,6 +25,8 @@ pub(super) struct Memory {
     pub(super) blocks: SmallVec<[Arc<Block>; 2]>,
     /// The bytes of graph buffers that a memset or copy touches. They must be live when it runs.
     pub(super) buffers: SmallVec<[Range<u64>; 2]>,
+    /// The addresses of those that are other graphs'.
+    reservations: Vec<Reservation>,
     /// For a copy, whether each end is on the host, destination first.
     pub(super) on_host: SmallVec<[bool; 2]>,
 }
@@ -47,6 +50,7 @@ impl Memory {
         } else if let Some(buffer) = plan.and_then(own) {
             Extent { start: Address(buffer.address), size: buffer.size, class: MemoryClass::Graph }
         } else {
+            self.reservations.extend(device.0.registry.reservation(address));
             device.0.registry.buffer(device.pool(), address)?
         };
         extent.check_contains(address, len)?;

@@ -43,7 +43,8 @@ pub(super) struct Space {
 impl Space {
     pub(super) fn new(reservation: Reservation, registry: &Arc<Registry>) -> Arc<Self> {
         let escaping = Arc::<Mutex<Escaping>>::default();
-        registry.spaces.lock().insert(reservation.addresses().start, escaping.clone());
+        let entry = (reservation.clone(), escaping.clone());
+        registry.spaces.lock().insert(reservation.addresses().start, entry);
         Arc::new(Self { reservation, escaping, registry: registry.clone() })
     }
 

@@ -9,6 +9,7 @@ cases!(
     bad_memsets_and_copies_add_no_node,
     a_transfer_outside_its_buffers_life_is_refused_at_instantiation,
     a_transfer_on_another_graphs_buffer_needs_it_live,
+    a_dropped_graphs_address_never_comes_to_mean_another_buffer,
     bad_kernels_are_refused,
     objects_of_another_device_are_refused,
     bad_allocations_are_refused,
@@ -84,6 +85,23 @@ fn a_transfer_on_another_graphs_buffer_needs_it_live(rig: &Rig) -> Result<()> {
     invalid(consumer.instantiate(), &[&format!("may run after {free}")]);
     rig.device.free(buffer)?;
     invalid(exec.launch(&rig.stream), &["not live"]);
+    Ok(())
+}
+
+fn a_dropped_graphs_address_never_comes_to_mean_another_buffer(rig: &Rig) -> Result<()> {
+    let users: [fn(Address) -> NodeParams; 2] =
+        [|buffer| Memset::new(buffer, 0u8, MIB).into(), NodeParams::Free];
+    for user in users {
+        let ((producer, stale), mut consumer) = (rig.output_graph(MIB, 1), Graph::new(&rig.device));
+        consumer.add_node(&[], user(stale))?;
+        let exec = consumer.instantiate()?;
+        drop((producer, consumer));
+        let (later, buffer) = rig.output_graph(MIB, 2);
+        rig.run(&later.instantiate()?)?;
+        invalid(exec.launch(&rig.stream), &[&stale.to_string()]);
+        assert!(rig.holds(buffer, MIB, 2));
+        rig.device.free(buffer)?;
+    }
     Ok(())
 }
 
