@@ -92,6 +92,9 @@ fn the_node_limit_counts_children_and_refuses_before_anything_is_inlined() {
             assert_over(graph.add_child(&[], tree), MAX_NODES, "nodes");
         }
         assert_over(graph.add_empty(&[]), MAX_NODES, "nodes");
+        assert_over(graph.add_alloc(&[], 1), MAX_NODES, "nodes");
+        let mut other = Graph::new(device);
+        assert_over(graph.add_free(&[], other.add_alloc(&[], 1)?.1), MAX_NODES, "nodes");
         let last = graph.nodes().last().unwrap();
         assert_over(graph.set_params(last, trees[1].0.clone()), MAX_NODES, "nodes");
         graph.set_params(last, Graph::new(device))?;

@@ -117,6 +117,7 @@ impl Graph {
         deps: &[NodeId],
         alloc: impl Into<Alloc>,
     ) -> Result<(NodeId, Address)> {
+        check_nodes(self.total_nodes() + 1)?;
         let alloc = alloc.into();
         let buffer = self.plan_alloc(deps, &alloc)?;
         let is_plain = alloc == Alloc::new(alloc.size);
@@ -127,6 +128,7 @@ impl Graph {
     /// Adds a free node: for a buffer of this graph, whose alloc must be among the ancestors in
     /// `deps`, or for a buffer that escapes another graph.
     pub fn add_free(&mut self, deps: &[NodeId], address: Address) -> Result<NodeId> {
+        check_nodes(self.total_nodes() + 1)?;
         let (id, node) = self.plan_free(deps, address)?;
         self.nodes.push(node);
         Ok(id)
