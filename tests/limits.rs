@@ -138,6 +138,15 @@ fn sizes_that_no_device_has_are_refused() {
 }
 
 #[test]
+fn a_host_device_has_only_pages_that_a_graph_can_use() -> Result<()> {
+    let open = |page_size| Backend::host(HostOptions::new().page_size(page_size));
+    for page_size in [0, 512, 3 << 20, 2 << 30, 1 << 63] {
+        assert!(open(page_size).unwrap_err().to_string().contains("page size"));
+    }
+    Graph::new(&Device::new(open(1 << 30)?, DeviceOptions::new())).layout().map(drop)
+}
+
+#[test]
 fn nothing_recurses_on_the_length_of_a_graph() {
     const BUFFERS: usize = 50_000;
     on_a_small_stack(|device| {

@@ -15,6 +15,7 @@ use self::streams::{Streams, Ticket};
 use self::work::Program;
 use super::source::HostKernel;
 use super::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
+use crate::plan::{Plan, Policy};
 use crate::{Error, Result};
 
 /// When the work on a host device's streams runs.
@@ -57,7 +58,7 @@ impl HostOptions {
         Self::default()
     }
 
-    /// Sets the page size: a power of two, at least the system's.
+    /// Sets the page size: a power of two, from the system's to 1 GiB.
     #[must_use]
     pub fn page_size(self, page_size: u64) -> Self {
         Self { page_size, ..self }
@@ -130,6 +131,8 @@ impl Host {
             let reason = format!("it must be a power of two, at least {system_page}");
             return Err(Error::invalid("page size", reason));
         }
+        // Every graph on the device makes a plan with these pages, and cannot report a failure.
+        Plan::new(options.page_size, Policy::default())?;
         let host = Self {
             memory: Memory::new(options.page_size, options.capacity)?,
             streams: Streams::new(options.schedule),
