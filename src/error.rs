@@ -86,6 +86,10 @@ pub enum CaptureError {
     Isolation,
     #[error("the event was last recorded in a capture, so it stands for no real work")]
     CapturedEvent,
+    #[error(
+        "a capture's streams cannot be used inside edit_capture; change the graph that it gives"
+    )]
+    Editing,
 }
 
 /// Why an exec cannot take a new graph's parameters, as `hipGraphExecUpdateResult` numbers it.
@@ -141,7 +145,9 @@ impl Error {
             Self::Limit { .. } | Self::InHostFunction { .. } => NOT_SUPPORTED,
             Self::Update { .. } => GRAPH_EXEC_UPDATE_FAILURE,
             Self::Capture(error) => match error {
-                CaptureError::AlreadyCapturing | CaptureError::NotCapturing => ILLEGAL_STATE,
+                CaptureError::AlreadyCapturing
+                | CaptureError::NotCapturing
+                | CaptureError::Editing => ILLEGAL_STATE,
                 CaptureError::Unsupported { .. } => STREAM_CAPTURE_UNSUPPORTED,
                 CaptureError::Merge => STREAM_CAPTURE_MERGE,
                 CaptureError::Unmatched => STREAM_CAPTURE_UNMATCHED,

@@ -2,10 +2,11 @@
 //!
 //! The driver is not involved, so a capture restricts no other stream or thread.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::ReentrantMutex;
 
 use super::params::forbid_in_host_fn;
 use super::{Graph, NodeParams, Stream};
@@ -20,11 +21,22 @@ pub(super) struct Recording {
 }
 
 /// One capture, shared by the streams in it. None once it has ended.
-pub(super) struct Capture(pub(super) Mutex<Option<Recording>>);
+pub(super) struct Capture(ReentrantMutex<RefCell<Option<Recording>>>);
 
 impl Capture {
+    /// Other threads wait their turn. One that is inside [`Stream::edit_capture`] is refused.
+    pub(super) fn with<T>(&self, access: impl FnOnce(&mut Option<Recording>) -> T) -> Result<T> {
+        let turn = self.0.lock();
+        let mut slot = turn.try_borrow_mut().map_err(|_| CaptureError::Editing)?;
+        Ok(access(&mut slot))
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.with(|slot| slot.is_some()).unwrap_or(true)
+    }
+
     pub(super) fn abandon_if_begun_on(&self, stream: u64) {
-        let abandoned = self.0.lock().take_if(|recording| recording.origin == stream);
+        let abandoned = self.with(|slot| slot.take_if(|recording| recording.origin == stream));
         drop(abandoned);
     }
 }
@@ -88,12 +100,12 @@ impl Stream {
     /// joins by waiting for an [`Event`](super::Event) recorded in the capture.
     pub fn begin_capture(&self) -> Result<()> {
         let mut slot = self.lane.capture.lock();
-        if slot.as_ref().is_some_and(|capture| capture.0.lock().is_some()) {
+        if slot.as_ref().is_some_and(|capture| capture.is_open()) {
             return Err(CaptureError::AlreadyCapturing.into());
         }
         let (origin, graph) = (self.lane.id, Graph::new(&self.device));
         let recording = Recording { graph, origin, tails: HashMap::from([(origin, Vec::new())]) };
-        *slot = Some(Arc::new(Capture(Mutex::new(Some(recording)))));
+        *slot = Some(Arc::new(Capture(ReentrantMutex::new(RefCell::new(Some(recording))))));
         Ok(())
     }
 
@@ -118,11 +130,11 @@ impl Stream {
 
     /// Whether calls on this stream are being recorded.
     pub fn is_capturing(&self) -> bool {
-        self.captured(|_| ()).is_some()
+        self.captured(|_| Ok(())).is_some()
     }
 
     /// Lets `edit` change the graph being captured, and the nodes that this stream's next node will
-    /// depend on. `edit` must not call the capture's streams or events, which wait for it.
+    /// depend on. Inside `edit`, calls on the capture's streams are refused.
     pub fn edit_capture<T>(
         &self,
         edit: impl FnOnce(&mut Graph, &mut Vec<NodeId>) -> Result<T>,
@@ -139,21 +151,25 @@ impl Stream {
         objection: impl FnOnce(&Recording) -> Option<NodeId>,
     ) -> Result<Graph> {
         let capture = self.lane.capture.lock().clone().ok_or(CaptureError::NotCapturing)?;
-        let mut slot = capture.0.lock();
-        let recording = slot.as_ref().ok_or(CaptureError::NotCapturing)?;
-        if recording.origin != self.lane.id {
-            return Err(CaptureError::Unmatched.into());
-        }
-        match objection(recording) {
-            Some(node) => Err(CaptureError::Unjoined { node }.into()),
-            None => Ok(slot.take().expect("it was just seen").graph),
-        }
+        capture.with(|slot| {
+            let recording = slot.as_ref().ok_or(CaptureError::NotCapturing)?;
+            if recording.origin != self.lane.id {
+                return Err(CaptureError::Unmatched.into());
+            }
+            match objection(recording) {
+                Some(node) => Err(CaptureError::Unjoined { node }.into()),
+                None => Ok(slot.take().expect("it was just seen").graph),
+            }
+        })?
     }
 
     /// Runs `record` on this stream's capture, if it is in one.
-    pub(super) fn captured<T>(&self, record: impl FnOnce(&mut Recording) -> T) -> Option<T> {
+    pub(super) fn captured<T>(
+        &self,
+        record: impl FnOnce(&mut Recording) -> Result<T>,
+    ) -> Option<Result<T>> {
         let capture = self.lane.capture.lock().clone()?;
-        capture.0.lock().as_mut().map(record)
+        capture.with(|slot| slot.as_mut().map(record)).unwrap_or_else(|error| Some(Err(error)))
     }
 
     /// Refuses a call that needs the stream to be running its work.

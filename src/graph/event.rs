@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::capture::Capture;
+use super::capture::{Capture, Recording};
 use super::params::forbid_in_host_fn;
 use super::{Device, Stream};
 use crate::plan::NodeId;
@@ -61,12 +61,10 @@ impl Stream {
         forbid_in_host_fn("record")?;
         self.device.check_owns(&event.device, "event")?;
         let capture = self.lane.capture.lock().clone();
-        let captured = capture.and_then(|capture| {
-            let tail = capture.0.lock().as_mut()?.tail(self.lane.id).clone();
-            Some(Mark::Captured(capture, tail))
-        });
-        let mark = match captured {
-            Some(mark) => mark,
+        let tail = |slot: &mut Option<Recording>| Some(slot.as_mut()?.tail(self.lane.id).clone());
+        let tail = capture.as_ref().map_or(Ok(None), |capture| capture.with(tail))?;
+        let mark = match capture.zip(tail) {
+            Some((capture, tail)) => Mark::Captured(capture, tail),
             None => Mark::Work(self.fence()?),
         };
         *event.mark.lock() = mark;
@@ -86,15 +84,11 @@ impl Stream {
             Mark::Captured(capture, nodes) => {
                 let mut slot = self.lane.capture.lock();
                 let other = slot.as_ref().filter(|ours| !Arc::ptr_eq(ours, &capture));
-                if other.is_some_and(|other| other.0.lock().is_some()) {
+                if other.is_some_and(|other| other.is_open()) {
                     return Err(CaptureError::Merge.into());
                 }
-                capture
-                    .0
-                    .lock()
-                    .as_mut()
-                    .ok_or(CaptureError::CapturedEvent)?
-                    .join(self.lane.id, &nodes);
+                let joined = capture.with(|it| it.as_mut().map(|it| it.join(self.lane.id, &nodes)));
+                joined?.ok_or(CaptureError::CapturedEvent)?;
                 *slot = Some(capture);
                 Ok(())
             }

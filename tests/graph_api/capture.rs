@@ -11,6 +11,7 @@ cases!(
     calls_that_do_not_fit_a_capture_leave_it_valid,
     a_capture_cannot_wait_for_work_or_captures_outside_it,
     a_failed_capture_closure_leaves_the_stream_running,
+    a_stream_is_refused_while_its_capture_is_being_edited,
     an_event_orders_two_streams,
     each_thread_has_its_own_stream,
     outside_a_capture_memory_is_the_back_ends_own,
@@ -120,6 +121,31 @@ fn a_failed_capture_closure_leaves_the_stream_running(rig: &Rig) -> Result<()> {
     let panicking = || rig.stream.capture(|| -> Result<()> { panic!("on purpose") });
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(panicking)).is_err());
     assert!(!rig.stream.is_capturing());
+    Ok(())
+}
+
+fn a_stream_is_refused_while_its_capture_is_being_edited(rig: &Rig) -> Result<()> {
+    let (event, fork) = (Event::new(&rig.device), rig.new_stream());
+    let (graph, _) = rig.capture(|stream| {
+        stream.record(&event)?;
+        fork.wait(&event)?;
+        stream.edit_capture(|graph, tail| {
+            assert!(stream.is_capturing());
+            let calls = [
+                stream.malloc_async(MIB).map(drop),
+                stream.record(&event),
+                stream.edit_capture(|_, _| Ok(())),
+                stream.cancel_capture(),
+                fork.wait(&event),
+            ];
+            calls
+                .into_iter()
+                .for_each(|call| _ = refused(call, hip_code::ILLEGAL_STATE, &["edit"]));
+            drop(fork);
+            graph.add_empty(tail)
+        })
+    });
+    assert_eq!(graph.nodes().count(), 1);
     Ok(())
 }
 
