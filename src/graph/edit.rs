@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::builder::Node;
 use super::operation::Operation;
+use super::params::a_node;
 use super::{Address, Alloc, Graph, NodeParams};
 use crate::plan::NodeId;
 use crate::{Error, Result};
@@ -101,9 +102,9 @@ impl Graph {
         let old = self.node(node)?;
         if old.kind() != params.kind() {
             let reason = format!(
-                "{node} is a {} node, and these are a {} node's",
-                old.kind(),
-                params.kind()
+                "{node} is {}, and these are {}'s",
+                a_node(old.kind()),
+                a_node(params.kind())
             );
             return Err(Error::invalid("parameters", reason));
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::builder::Node;
 use super::operation::Operation;
-use super::params::forbid_in_host_fn;
+use super::params::{a_node, forbid_in_host_fn};
 use super::{Exec, Graph, NodeParams};
 use crate::plan::NodeId;
 use crate::{Error, Result, UpdateFailure};
@@ -118,7 +118,7 @@ fn compare_graphs(old: &Graph, new: &Graph) -> Result<(), (Option<NodeId>, Misma
 
 fn compare_nodes(old: &Node, new: &Node) -> Result<(), Mismatch> {
     if old.kind() != new.kind() {
-        let reason = format!("is a {} node where the exec has a {} node", new.kind(), old.kind());
+        let reason = format!("is {} where the exec has {}", a_node(new.kind()), a_node(old.kind()));
         return Err(Mismatch(UpdateFailure::NodeTypeChanged, reason));
     }
     match (old, new) {

@@ -109,6 +109,11 @@ impl NodeParams {
     }
 }
 
+/// A kind of node with its article, for messages.
+pub(super) fn a_node(kind: &str) -> String {
+    format!("{} {kind} node", if kind.starts_with(['a', 'e']) { "an" } else { "a" })
+}
+
 macro_rules! conversions {
     ($($variant:ident($typed:ty),)*) => {$(
         impl From<$typed> for NodeParams {
@@ -123,7 +128,7 @@ macro_rules! conversions {
             fn try_from(params: NodeParams) -> Result<Self, Error> {
                 match params {
                     NodeParams::$variant(typed) => Ok(typed.into()),
-                    other => Err(Error::invalid("node", format!("it is a {} node", other.kind()))),
+                    other => Err(Error::invalid("node", format!("it is {}", a_node(other.kind())))),
                 }
             }
         }
