@@ -80,7 +80,10 @@ impl Display for Literal<'_> {
             '"' | '\\' => write!(f, "\\{c}"),
             '&' => f.write_str("&amp;"),
             '\n' => f.write_str("\\n"),
-            _ if c.is_control() => f.write_char(char::REPLACEMENT_CHARACTER),
+            // Graphviz would copy these into an SVG, where XML forbids them.
+            _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => {
+                f.write_char(char::REPLACEMENT_CHARACTER)
+            }
             _ => f.write_char(c),
         })?;
         chars.next().map_or(Ok(()), |_| f.write_char('…'))

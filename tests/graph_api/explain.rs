@@ -59,13 +59,16 @@ fn each_reason_for_not_sharing_is_told_apart() -> Result<()> {
 #[test]
 fn dot_has_every_node_and_edge_and_labels_stay_text() -> Result<()> {
     let mut graph = new_graph(Policy::Packed);
-    let [_, free] = scratch(&mut graph, &[], "a\"]; x -> y [\\N &lt;\u{7}", 64);
+    let [_, free] = scratch(&mut graph, &[], "a\"]; x -> y [\\N &lt;\u{7}\u{ffff}", 64);
     graph.add_child(&[free], &graph.clone())?;
     let dot = graph.to_dot();
     let edges =
         Vec::from_iter(dot.lines().filter(|line| !line.contains('"') && line.contains("->")));
     assert_eq!(edges, ["  n2_0 -> n2_1;", "  n0 -> n1;", "  n1 -> n2;"]);
-    assert_eq!(dot.matches("\\na\\\"]; x -> y [\\\\N &amp;lt;\u{fffd}\\n64 bytes at").count(), 4);
+    assert_eq!(
+        dot.matches("\\na\\\"]; x -> y [\\\\N &amp;lt;\u{fffd}\u{fffd}\\n64 bytes at").count(),
+        4
+    );
     assert!(dot.contains("node 2: child-graph") && dot.contains("subgraph cluster_n2 {"));
     Ok(())
 }
