@@ -27,8 +27,10 @@ pub(in crate::graph) type PanicSlot = Arc<Mutex<Option<Error>>>;
 
 /// A function that a stream or graph runs on the host, in order with the device's work.
 ///
-/// It may read and write a [`HostAllocation`](crate::HostAllocation). Calls that reach the driver
-/// are refused there. If it panics, the device's next synchronize, on any stream, reports that.
+/// It may read and write a [`HostAllocation`](crate::HostAllocation). The graph layer's calls that
+/// reach the driver are refused there. Those of a pool or a back end are not checked: make none, and
+/// do not drop the last [`Device`](crate::Device), or the stream may wait for itself. If it panics,
+/// the device's next synchronize, on any stream, reports that.
 #[derive(Clone)]
 pub struct HostFn(Arc<dyn Fn() + Send + Sync>);
 
