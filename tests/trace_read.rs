@@ -61,6 +61,8 @@ fn a_fault_is_reported_with_its_line_and_cause() {
         ("id,lower,upper,size,gaps\na,0,9,8,2-3\n".into(), 2, "gaps \"2-3\""),
         ("id,lower,upper,size,offset\na,0,9,8,0\n".into(), 2, "offset \"0\""),
         ("id,lower,upper,size,note\na,0,9,8,\"x\nb,0,9,8,y\n".into(), 2, "never closed"),
+        ("id,lower,upper,size,note\na,0,9,8,\"\nb,0,9,8,\"\n".into(), 2, "more than one row"),
+        (row("\"c,0,1,8\n\"d,0,1,8"), 6, "more than one row"),
         (row("a,0,1,8"), 6, "already used on line 3"),
         (row(",0,1,8"), 6, "id is empty"),
         (row("c,4,4,8"), 6, "upper 4 is not above lower 4"),

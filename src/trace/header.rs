@@ -15,6 +15,10 @@ pub(super) enum Column {
 }
 
 impl Column {
+    pub(super) fn is_required(self) -> bool {
+        matches!(self, Self::Lower | Self::Upper | Self::End | Self::Size)
+    }
+
     fn named(name: &str) -> Self {
         let letters = name.chars().filter(|letter| letter.is_alphanumeric());
         match letters.flat_map(char::to_lowercase).collect::<String>().as_str() {

@@ -1,7 +1,7 @@
 //! From text to a header and records, whatever separates the fields.
 
-use super::Error;
 use super::header::Header;
+use super::{Error, number};
 
 const DELIMITERS: [u8; 5] = *b",;\t| ";
 
@@ -76,9 +76,26 @@ impl<'a> Table<'a> {
                 Ok(true) if own.trim_end().contains('\n') && own.matches('"').count() % 2 == 1 => {
                     fault("a quote is never closed, and would hide the rows below; close or remove it".to_owned())
                 }
+                Ok(true) if own.trim_end().contains('\n') && self.rows_in(own) > 1 => {
+                    fault("a quote runs over more than one row, and would hide some; close or remove it".to_owned())
+                }
                 Ok(true) => Some(Ok((line, fields(&record, self.delimiter)))),
             }
         })
+    }
+
+    /// How many lines of `text` would pass for rows if quotes meant nothing, as a ditto mark does.
+    fn rows_in(&self, text: &str) -> usize {
+        let needed = self.header.columns.iter().enumerate();
+        let needed = Vec::from_iter(needed.filter(|(_, column)| column.is_required()));
+        let is_row = |line: &&str| {
+            let fields = line.split(char::from(self.delimiter));
+            let fields =
+                Vec::from_iter(fields.filter(|it| self.delimiter != b' ' || !it.is_empty()));
+            let is_number = |field: &&str| number::parse(unwrap(field), true).is_ok();
+            needed.iter().all(|&(at, _)| fields.get(at).is_some_and(is_number))
+        };
+        text.lines().filter(is_row).count()
     }
 }
 
