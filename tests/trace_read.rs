@@ -88,6 +88,14 @@ fn a_fault_is_reported_with_its_line_and_cause() {
 }
 
 #[test]
+fn an_operators_name_is_not_taken_for_a_total() {
+    for id in ["sum_1", "Sum0", "total_loss"] {
+        let trace = read(format!("id,lower,upper,size\nx,0,2,64\n{id},1,3,64\n")).unwrap();
+        assert_eq!(trace.peak_live_bytes(), 128);
+    }
+}
+
+#[test]
 fn a_failing_input_is_an_io_error() {
     struct Broken;
     impl std::io::Read for Broken {

@@ -43,8 +43,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Row>, Error> {
                 quote(&row.id)
             )));
         }
-        let label = row.id.to_lowercase();
-        if row.size == total && (label.contains("total") || label.starts_with("sum")) {
+        if row.size == total && names_a_total(&row.id) {
             return Err(fault(format!(
                 "{} looks like the total of the rows above, not a buffer; remove the row, or rename it",
                 quote(&row.id)
@@ -63,6 +62,14 @@ pub(super) fn read(text: &str) -> Result<Vec<Row>, Error> {
         return Err(Error::Malformed { line, cause });
     }
     Ok(rows)
+}
+
+/// Whether a person might head a total with it. `sum_1` and `total_loss` are a program's names.
+fn names_a_total(id: &str) -> bool {
+    let label = id.to_lowercase();
+    let first_word = label.split(' ').next().unwrap_or_default();
+    let is_prose = !first_word.contains(|letter: char| letter == '_' || letter.is_ascii_digit());
+    is_prose && (label.contains("total") || label.starts_with("sum"))
 }
 
 /// `None` for a row of size 0. Where there is no column of ids, `index` serves as one.
