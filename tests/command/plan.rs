@@ -1,11 +1,12 @@
 //! `graphmem plan`.
 
-use std::fs;
+use std::fs::{self, File};
+use std::process::Command;
 
 use graphmem::trace::Trace;
 use serde_json::{Value, json};
 
-use crate::{MIB, MODEL, SMALL, json, refused, text};
+use crate::{MIB, MODEL, SMALL, graphmem, json, refused, text};
 
 #[test]
 fn the_figures_come_for_people_and_as_json() {
@@ -27,7 +28,7 @@ fn the_layout_file_gives_live_buffers_memory_of_their_own() {
     assert_eq!(report["footprint_bytes"], list("chunks").iter().map(number).sum::<u64>());
     assert_eq!(report["mappings"], list("mappings").len());
 
-    let trace = Trace::read(fs::File::open(MODEL).unwrap()).unwrap();
+    let trace = Trace::read(File::open(MODEL).unwrap()).unwrap();
     let mut uses = Vec::new();
     for (row, buffer) in trace.rows().iter().zip(list("buffers")) {
         assert_eq!((buffer["id"].as_str(), number(&buffer["size"])), (Some(&*row.id), row.size));
@@ -109,4 +110,34 @@ fn a_refused_run_writes_no_file() {
         (fs::read_to_string(trace).unwrap(), fs::exists(out).unwrap()),
         (SMALL.into(), false)
     );
+}
+
+#[test]
+fn a_dash_sends_one_output_to_standard_output() {
+    let layout: Value =
+        serde_json::from_str(&text(&["plan", "-", "--layout", "-"], SMALL)).unwrap();
+    assert_eq!(layout["buffers"][2]["id"], "c");
+    roxmltree::Document::parse(&text(&["plan", "-", "--svg", "-"], SMALL)).unwrap();
+    for other in ["--json", "--peak", "--svg=-"] {
+        let arguments = ["plan", "-", "--layout", "-", other];
+        refused(&arguments, SMALL, "only one result");
+        assert_eq!(graphmem(&arguments, SMALL).status.code(), Some(2));
+    }
+}
+
+#[test]
+fn redirected_streams_lose_nothing_and_cause_no_panic() {
+    let plan = |arguments: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_graphmem"));
+        command.arg("plan").args(arguments);
+        command
+    };
+    let closed = || std::io::pipe().unwrap().1;
+    let status = plan(&[MODEL, "--layout", "/dev/stdout"]).stdout(closed()).status();
+    assert_eq!(status.unwrap().code(), Some(0));
+    assert_eq!(plan(&["absent.csv"]).stderr(closed()).status().unwrap().code(), Some(1));
+
+    let file = tempfile::tempfile().unwrap();
+    let output = plan(&[MODEL, "--layout", "/dev/stdout"]).stdout(file).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("overwrite standard output"));
 }

@@ -1,6 +1,7 @@
 //! Reading traces, and writing results without harming them.
 
 use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -9,18 +10,19 @@ use graphmem::trace::Trace;
 use crate::Outcome;
 use crate::progress::Progress;
 
-pub(crate) fn is_standard_input(path: &Path) -> bool {
+/// Whether it stands for standard input, or standard output.
+pub(crate) fn is_dash(path: &Path) -> bool {
     path == Path::new("-")
 }
 
 pub(crate) fn name_of(path: &Path) -> String {
-    if is_standard_input(path) { "standard input".to_owned() } else { path.display().to_string() }
+    if is_dash(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
 pub(crate) fn read_trace(path: &Path, progress: &Progress) -> Outcome<Trace> {
     let name = name_of(path);
-    let trace = if is_standard_input(path) {
-        progress.aside(|| Trace::read(std::io::stdin().lock()))
+    let trace = if is_dash(path) {
+        progress.aside(|| Trace::read(io::stdin().lock()))
     } else {
         progress.stage(format!("reading {name}"));
         Trace::read(File::open(path).map_err(|error| format!("cannot open {name}: {error}"))?)
@@ -28,12 +30,16 @@ pub(crate) fn read_trace(path: &Path, progress: &Progress) -> Outcome<Trace> {
     Ok(trace.map_err(|error| format!("{name}: {error}"))?)
 }
 
-/// Writes each text to its file. It first refuses a file that is the trace, is named twice, or has no folder.
+/// Writes each text to its file. It first refuses a file that is in use, is named twice, or has no folder.
 pub(crate) fn write_all(outputs: &[(&Path, String)], trace: &Path) -> Outcome<()> {
-    let source = if is_standard_input(trace) { Path::new("/dev/stdin") } else { trace };
-    let mut taken = Vec::from_iter(identity(source).ok().flatten().map(|it| (it, "the trace")));
+    let source = if is_dash(trace) { Path::new("/dev/stdin") } else { trace };
+    let in_use =
+        [(source, "the trace"), (Path::new("/dev/stdout"), "standard output; give - for that")];
+    let mut taken = Vec::from_iter(
+        in_use.into_iter().filter_map(|(path, what)| Some((identity(path).ok()??, what))),
+    );
     let refusal = |path: &Path, error| format!("cannot write {}: {error}", path.display());
-    for (path, _) in outputs {
+    for (path, _) in outputs.iter().filter(|(path, _)| !is_dash(path)) {
         let Some(file) = identity(path).map_err(|error| refusal(path, error))? else { continue };
         if let Some((_, what)) = taken.iter().find(|(other, _)| *other == file) {
             return Err(format!("writing {} would overwrite {what}", path.display()).into());
@@ -41,9 +47,23 @@ pub(crate) fn write_all(outputs: &[(&Path, String)], trace: &Path) -> Outcome<()
         taken.push((file, "the other output"));
     }
     for (path, text) in outputs {
-        fs::write(path, text).map_err(|error| refusal(path, error))?;
+        if is_dash(path) {
+            print_text(text)?;
+        } else {
+            unless_closed(fs::write(path, text)).map_err(|error| refusal(path, error))?;
+        }
     }
     Ok(())
+}
+
+pub(crate) fn print_text(text: &str) -> Outcome<()> {
+    let written = unless_closed(io::stdout().write_all(text.as_bytes()));
+    Ok(written.map_err(|error| format!("cannot print: {error}"))?)
+}
+
+/// A reader that closes its pipe has all that it wants.
+fn unless_closed(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 #[derive(PartialEq)]
@@ -53,9 +73,9 @@ enum Identity {
 }
 
 /// What tells a file from all others, under any name. None for a pipe or a device, which loses nothing.
-fn identity(path: &Path) -> std::io::Result<Option<Identity>> {
+fn identity(path: &Path) -> io::Result<Option<Identity>> {
     match fs::metadata(path) {
-        Ok(file) if file.is_dir() => Err(std::io::ErrorKind::IsADirectory.into()),
+        Ok(file) if file.is_dir() => Err(ErrorKind::IsADirectory.into()),
         Ok(file) => {
             let (device, inode) = (file.dev(), file.ino());
             Ok(file.is_file().then_some(Identity::Existing { device, inode }))

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::Outcome;
 use crate::explain::{PeakReport, WhyReport};
-use crate::files::{is_standard_input, write_all};
+use crate::files::{is_dash, write_all};
 use crate::picture::Picture;
 use crate::planned::Planned;
 use crate::progress::Progress;
@@ -27,10 +27,10 @@ pub(crate) struct Arguments {
     /// Say whether two buffers share memory, and if not, why
     #[arg(long, num_args = 2, value_names = ["ID", "ID"], action = clap::ArgAction::Set, allow_hyphen_values = true)]
     why: Option<Vec<String>>,
-    /// Write every buffer's address, the chunks and the mappings to FILE, as JSON
+    /// Write every buffer's address, the chunks and the mappings to FILE, or - for standard output, as JSON
     #[arg(long, value_name = "FILE")]
     layout: Option<PathBuf>,
-    /// Draw physical memory against time to FILE
+    /// Draw physical memory against time to FILE, or - for standard output
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
 }
@@ -87,8 +87,39 @@ impl Display for Several {
     }
 }
 
+impl Arguments {
+    /// How many of the output files are standard output.
+    fn dashes(&self) -> usize {
+        self.layout.iter().chain(&self.svg).filter(|path| is_dash(path)).count()
+    }
+
+    /// What is wrong with the arguments taken together.
+    fn conflict(&self) -> Option<String> {
+        let Self { traces, json, peak, why, layout, svg } = self;
+        let options = [
+            ("peak", *peak),
+            ("why", why.is_some()),
+            ("layout", layout.is_some()),
+            ("svg", svg.is_some()),
+        ];
+        if let Some((option, _)) = options.iter().find(|(_, given)| *given && traces.len() > 1) {
+            Some(format!("--{option} describes one trace, and {} were given", traces.len()))
+        } else if traces.iter().filter(|path| is_dash(path)).count() > 1 {
+            Some("standard input can be read only once".to_owned())
+        } else if self.dashes() + usize::from(*json || *peak || why.is_some()) > 1 {
+            Some("standard output can take only one result; name a file in place of -".to_owned())
+        } else {
+            None
+        }
+    }
+}
+
 pub(crate) fn run(arguments: &Arguments) -> Outcome<()> {
+    if let Some(conflict) = arguments.conflict() {
+        clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, conflict + "\n").exit();
+    }
     match &arguments.traces[..] {
+        [_] if arguments.dashes() > 0 => one(arguments).map(drop),
         [_] => print(&one(arguments)?, arguments.json),
         _ => print(&several(arguments)?, arguments.json),
     }
@@ -114,19 +145,8 @@ fn one(arguments: &Arguments) -> Outcome<One> {
 }
 
 fn several(arguments: &Arguments) -> Outcome<Several> {
-    let Arguments { traces: paths, peak, why, layout, svg, .. } = arguments;
-    let options = [("peak", *peak), ("why", why.is_some())];
-    let options = options.into_iter().chain([("layout", layout.is_some()), ("svg", svg.is_some())]);
-    if let Some((option, _)) = options.into_iter().find(|(_, given)| *given) {
-        return Err(
-            format!("--{option} describes one trace, and {} were given", paths.len()).into()
-        );
-    }
-    if paths.iter().filter(|path| is_standard_input(path)).count() > 1 {
-        return Err("standard input can be read only once".into());
-    }
     let (progress, mut traces) = (Progress::new(), Vec::new());
-    for path in paths {
+    for path in &arguments.traces {
         let Planned { name, trace, layout, .. } = Planned::new(path, &progress)?;
         traces.push(Named { trace: name, footprint: Footprint::new(&trace, &layout) });
     }

@@ -1,13 +1,13 @@
 //! Results, for people and as JSON.
 
 use std::fmt::{self, Display};
-use std::io::{ErrorKind, Write};
 
 use graphmem::plan::Layout;
 use graphmem::trace::Trace;
 use serde::Serialize;
 
 use crate::Outcome;
+use crate::files::print_text;
 
 /// A number of bytes, shown in the unit that suits it.
 #[derive(Clone, Copy, Serialize)]
@@ -62,10 +62,5 @@ impl Display for Footprint {
 
 pub(crate) fn print(report: &(impl Display + Serialize), json: bool) -> Outcome<()> {
     let text = if json { serde_json::to_string(report)? + "\n" } else { report.to_string() };
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(format!("cannot print: {error}").into())
-        }
-        _ => Ok(()),
-    }
+    print_text(&text)
 }
