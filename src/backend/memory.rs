@@ -21,6 +21,7 @@ pub struct RawEvent(pub u64);
 
 /// A request to make mapped pages readable and writable.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Access<'a> {
     /// The base of the reservation that holds the pages.
     pub reservation: u64,
@@ -28,6 +29,13 @@ pub struct Access<'a> {
     pub pages: Range<u64>,
     /// The devices that get access beside the back end's own.
     pub peers: &'a [u32],
+}
+
+impl<'a> Access<'a> {
+    /// A request for the back end's own device and these peers.
+    pub fn new(reservation: u64, pages: Range<u64>, peers: &'a [u32]) -> Self {
+        Self { reservation, pages, peers }
+    }
 }
 
 /// One device's virtual memory and events.

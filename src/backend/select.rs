@@ -152,6 +152,7 @@ impl Backend {
     }
 
     /// Whether the device numbered `ordinal` may use the graph memory at `address` now.
+    #[doc(hidden)]
     pub fn has_access(&self, address: u64, ordinal: u32) -> bool {
         self.0.has_access(address, ordinal)
     }

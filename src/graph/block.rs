@@ -18,6 +18,7 @@ pub enum MemoryClass {
     /// [`Device::alloc`](super::Device::alloc).
     Device,
     /// [`Device::alloc_pitched`](super::Device::alloc_pitched), with its declared extent.
+    #[non_exhaustive]
     Pitched {
         /// The bytes from one row to the next.
         pitch: u64,

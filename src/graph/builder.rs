@@ -225,7 +225,7 @@ impl Graph {
             ));
         }
         let id = self.plan.add_empty(deps)?;
-        self.foreign_frees.insert(address, self.device.0.registry.reservation(address));
+        self.foreign_frees.insert(address, self.device.pool().reservation_at(address.0));
         Ok((id, Node::ForeignFree { address, size }))
     }
 

@@ -38,7 +38,9 @@ pub use event::Event;
 pub use exec::{Exec, ExecOptions};
 pub use heap::DeviceHeap;
 pub use module::{Kernel, Module};
-pub use params::{Alloc, Dim3, HostFn, KernelArg, KernelCall, Memcpy, Memset, NodeParams, Pitched};
+pub use params::{
+    Alloc, Dim3, Element, HostFn, KernelArg, KernelCall, Memcpy, Memset, NodeParams, Pitched,
+};
 pub use stream::Stream;
 
 static_assertions::assert_impl_all!(Device: Send, Sync);

@@ -50,7 +50,7 @@ impl Memory {
         } else if let Some(buffer) = plan.and_then(own) {
             Extent { start: Address(buffer.address), size: buffer.size, class: MemoryClass::Graph }
         } else {
-            self.reservations.extend(device.0.registry.reservation(address));
+            self.reservations.extend(device.pool().reservation_at(address.0));
             device.0.registry.buffer(device.pool(), address)?
         };
         extent.check_contains(address, len)?;

@@ -8,16 +8,14 @@ use parking_lot::Mutex;
 use super::block::Block;
 use super::space::Escaping;
 use super::{Address, Extent, MemoryClass};
-use crate::pool::{Pool, Reservation};
+use crate::pool::Pool;
 use crate::{Error, Result};
-
-type SpaceEntry = (Reservation, Arc<Mutex<Escaping>>);
 
 #[derive(Default)]
 pub(super) struct Registry {
     blocks: Mutex<BTreeMap<u64, Arc<Block>>>,
     /// By the base of each graph's reservation.
-    pub(super) spaces: Mutex<BTreeMap<u64, SpaceEntry>>,
+    pub(super) spaces: Mutex<BTreeMap<u64, Arc<Mutex<Escaping>>>>,
 }
 
 impl Registry {
@@ -36,21 +34,13 @@ impl Registry {
         (address.0 - start < block.extent.size).then(|| block.clone())
     }
 
-    /// The reservation around `address`, if its graph still exists. A node that names another graph's
-    /// buffer keeps this, or a later graph could get the address and have its buffer overwritten.
-    pub(super) fn reservation(&self, address: Address) -> Option<Reservation> {
-        let spaces = self.spaces.lock();
-        let (_, (reservation, _)) = spaces.range(..=address.0).next_back()?;
-        reservation.addresses().contains(&address.0).then(|| reservation.clone())
-    }
-
     /// The graph buffer that contains `address`, if it is live or escapes its graph.
     pub(super) fn buffer(&self, pool: &Pool, address: Address) -> Result<Extent> {
         let found = pool.live_buffer(address.0).map(|buffer| (buffer.address, buffer.size));
         let (start, size) = found.or_else(|error| {
             let spaces = self.spaces.lock();
             let nearest = spaces.range(..=address.0).next_back();
-            nearest.and_then(|(_, (_, escaping))| escaping.lock().find(address.0)).ok_or(error)
+            nearest.and_then(|(_, escaping)| escaping.lock().find(address.0)).ok_or(error)
         })?;
         Ok(Extent { start: Address(start), size, class: MemoryClass::Graph })
     }

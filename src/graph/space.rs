@@ -43,8 +43,7 @@ pub(super) struct Space {
 impl Space {
     pub(super) fn new(reservation: Reservation, registry: &Arc<Registry>) -> Arc<Self> {
         let escaping = Arc::<Mutex<Escaping>>::default();
-        let entry = (reservation.clone(), escaping.clone());
-        registry.spaces.lock().insert(reservation.addresses().start, entry);
+        registry.spaces.lock().insert(reservation.addresses().start, escaping.clone());
         Arc::new(Self { reservation, escaping, registry: registry.clone() })
     }
 

@@ -48,9 +48,20 @@ impl Pool {
         self.0.state.lock().retire();
         let _ = self.0.sweep(|_| true);
         let base = self.0.memory.reserve(size)?;
-        let region = Region { size, owned: true, tenants: Vec::new(), stale: 0 };
+        let region = Region { size, owners: 1, tenants: Vec::new(), stale: 0 };
         self.0.state.lock().regions.insert(base, region);
         Ok(Reservation(Arc::new(Owner { pool: self.0.clone(), addresses: base..base + size })))
+    }
+
+    /// The reservation around `address`, which may have only a live buffer left. Whoever names another
+    /// graph's buffer keeps this, or a later graph could get the address and have its buffer overwritten.
+    #[allow(dead_code, reason = "only the graph layer needs it, and loom builds the pool alone")]
+    pub(crate) fn reservation_at(&self, address: u64) -> Option<Reservation> {
+        let mut state = self.0.state.lock();
+        let (&base, region) = state.regions.range_mut(..=address).next_back()?;
+        let addresses = Some(base..base + region.size).filter(|it| it.contains(&address))?;
+        region.owners += 1;
+        Some(Reservation(Arc::new(Owner { pool: self.0.clone(), addresses })))
     }
 
     /// Calls `enqueue` to put work on `queue` that uses or frees live buffers, as `options` names
@@ -266,7 +277,7 @@ impl Reservation {
 impl Drop for Owner {
     fn drop(&mut self) {
         let mut state = self.pool.state.lock();
-        state.region_mut(self.addresses.start).1.owned = false;
+        state.region_mut(self.addresses.start).1.owners -= 1;
         state.unreserve_if_unused(self.addresses.start);
     }
 }

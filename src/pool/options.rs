@@ -102,6 +102,12 @@ impl<'a> LaunchOptions<'a> {
     pub fn frees(self, frees: &'a [u64]) -> Self {
         Self { frees, ..self }
     }
+
+    /// Whether the work uses or frees the buffer with these bytes.
+    pub(super) fn names(&self, buffer: Range<u64>) -> bool {
+        let mut starts = self.uses.iter().map(|range| &range.start).chain(self.frees);
+        starts.any(|start| buffer.contains(start))
+    }
 }
 
 /// A pool's memory, in bytes.

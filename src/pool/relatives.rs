@@ -11,7 +11,7 @@ use super::peers::touches;
 use super::state::{Escape, State};
 use super::tenant::TenantKey;
 use crate::Error;
-use crate::plan::Layout;
+use crate::plan::{Buffer, Layout};
 
 /// What must go before a tenant can map its addresses.
 #[derive(Default)]
@@ -89,11 +89,13 @@ impl State {
                 }
                 for index in buffers.filter(|&index| relative.escapes.is_live(index)) {
                     let escape = Escape { tenant: other, index };
-                    let address = self.buffer(escape).address;
+                    let Buffer { address, size, .. } = self.buffer(escape);
                     // A clone's buffer is the original's, so either's AutoFreeOnLaunch frees it.
                     let ours =
                         tenant.layout.escapes().binary_search_by_key(&address, |b| b.address);
-                    if !(request.runs && request.options.auto_free && ours.is_ok()) {
+                    // But not one that this very launch needs: it would be unmapped under the work.
+                    let is_needed = request.options.names(address..address + size);
+                    if !(request.runs && request.options.auto_free && ours.is_ok()) || is_needed {
                         return Err(Error::StillLive { address }.into());
                     }
                     eviction.auto_freed.push(escape);

@@ -95,11 +95,7 @@ impl Shared {
     fn grant(&self, key: TenantKey) -> Result<()> {
         let runs = self.state.lock().ungranted_runs(key);
         let (granted, outcome) = until_failure(&runs, |run| {
-            let access = Access {
-                reservation: run.reservation,
-                pages: run.pages.clone(),
-                peers: &run.peers,
-            };
+            let access = Access::new(run.reservation, run.pages.clone(), &run.peers);
             // SAFETY: a run is whole, adjacent mappings of one reservation, which the claim protects.
             unsafe { self.memory.set_access(&access) }.map(|()| access.pages)
         });

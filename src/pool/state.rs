@@ -29,8 +29,8 @@ pub(super) struct Shared {
 /// The pool's record of one reservation.
 pub(super) struct Region {
     pub(super) size: u64,
-    /// A [`Reservation`](super::Reservation) for it still exists.
-    pub(super) owned: bool,
+    /// How many [`Reservation`](super::Reservation)s of it exist, clones apart.
+    pub(super) owners: usize,
     /// More than one means clones, or graphs with the same child.
     pub(super) tenants: Vec<TenantKey>,
     /// Garbage mappings in it. Nothing is mapped here until they are gone.
@@ -162,7 +162,7 @@ impl State {
 
     pub(super) fn unreserve_if_unused(&mut self, base: u64) {
         let region = &self.regions[&base];
-        if !region.owned && region.tenants.is_empty() && region.stale == 0 {
+        if region.owners == 0 && region.tenants.is_empty() && region.stale == 0 {
             // The record goes first: once the driver has the addresses back, it may hand them out again.
             self.garbage.reservations.push((base, region.size));
             self.regions.remove(&base);

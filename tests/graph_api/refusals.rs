@@ -91,11 +91,15 @@ fn a_transfer_on_another_graphs_buffer_needs_it_live(rig: &Rig) -> Result<()> {
 fn a_dropped_graphs_address_never_comes_to_mean_another_buffer(rig: &Rig) -> Result<()> {
     let users: [fn(Address) -> NodeParams; 2] =
         [|buffer| Memset::new(buffer, 0u8, MIB).into(), NodeParams::Free];
-    for user in users {
+    for (user, is_dropped_first) in users.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let ((producer, stale), mut consumer) = (rig.output_graph(MIB, 1), Graph::new(&rig.device));
+        rig.run(&producer.instantiate()?)?;
+        let producer = (!is_dropped_first).then_some(producer);
         consumer.add_node(&[], user(stale))?;
         let exec = consumer.instantiate()?;
+        rig.device.free(stale)?;
         drop((producer, consumer));
+        rig.trim();
         let (later, buffer) = rig.output_graph(MIB, 2);
         rig.run(&later.instantiate()?)?;
         invalid(exec.launch(&rig.stream), &[&stale.to_string()]);

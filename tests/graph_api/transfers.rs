@@ -94,8 +94,9 @@ fn copies_of_every_shape_work_in_every_direction(rig: &Rig) -> Result<()> {
 fn pitched_allocations_record_their_extent(rig: &Rig) -> Result<()> {
     let (volume, dense) = (rig.device.alloc_pitched(100, 3, 2)?, rig.device.alloc_host::<u8>(600)?);
     let extent = rig.device.extent(volume.address() + 3071)?;
-    let class = MemoryClass::Pitched { pitch: 512, width: 100, height: 3, depth: 2 };
-    assert_eq!((extent.start, extent.size, extent.class), (volume.address(), 3072, class));
+    assert_eq!((extent.start, extent.size), (volume.address(), 3072));
+    let MemoryClass::Pitched { pitch, width, height, depth, .. } = extent.class else { panic!() };
+    assert_eq!([pitch, width, height, depth], [512, 100, 3, 2]);
     rig.stream.memset(Memset::new(volume.address(), 9u8, 100).rows(6, 512))?;
     let to = Pitched::new(dense.address(), 100, 3);
     rig.stream.memcpy(Memcpy::new_3d(to, volume.pitched(), [100, 3, 2]))?;

@@ -33,7 +33,7 @@ impl Pages {
             return unsafe { self.memory.release(chunk, size) }.and(Err(error));
         }
         self.mappings.push((address, size, chunk));
-        let access = Access { reservation: self.base, pages: address..address + size, peers: &[] };
+        let access = Access::new(self.base, address..address + size, &[]);
         // SAFETY: that is the mapping just made.
         unsafe { self.memory.set_access(&access) }
     }

@@ -37,7 +37,7 @@ impl Rows {
         self.part(value, self.width, self.height)
     }
 
-    fn part(&self, value: impl Into<u32>, width: u64, height: u64) -> Memset {
+    fn part(&self, value: impl Element, width: u64, height: u64) -> Memset {
         Memset::new(self.allocation.address(), value, width).rows(height, PITCH)
     }
 

@@ -36,6 +36,21 @@ fn pinning_starts_at_a_launch_even_if_an_equal_backing_ran_before() {
 }
 
 #[test]
+fn auto_free_spares_a_relatives_buffer_that_the_launch_itself_names() {
+    on(Sim::new(), |sim| {
+        let chain = sim.chain().output(2);
+        let (original, clone) = (chain.back(), chain.fork().scratch(1).back());
+        let (buffer, tag) = (original.layout().escapes()[0], sim.run(&original));
+        let (uses, frees) = ([crate::sim::bytes_of(buffer)], [buffer.address]);
+        for options in [auto_free().uses(&uses), auto_free().frees(&frees)] {
+            let refusal = clone.launch(queue(0), options, || Ok(())).unwrap_err();
+            assert_eq!(refusal, Error::StillLive { address: buffer.address });
+            assert!(sim.holds(buffer, tag));
+        }
+    });
+}
+
+#[test]
 fn an_upload_frees_no_buffer_of_a_relative() {
     on(Sim::new(), |sim| {
         let chain = sim.chain().output(2);

@@ -4,6 +4,19 @@ use crate::backend::Fill;
 use crate::graph::{Address, Extent, MemoryClass};
 use crate::{Error, Result};
 
+/// What a memset repeats: a `u8`, `u16` or `u32`.
+pub trait Element: Into<u32> + sealed::Sealed {}
+
+impl<T: Into<u32> + sealed::Sealed> Element for T {}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for u8 {}
+    impl Sealed for u16 {}
+    impl Sealed for u32 {}
+}
+
 /// Sets `height` rows of `width` elements to one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,7 +37,7 @@ pub struct Memset {
 
 impl Memset {
     /// Sets `count` elements to `value`, which is a `u8`, `u16` or `u32`.
-    pub fn new<T: Into<u32>>(dst: Address, value: T, count: u64) -> Self {
+    pub fn new<T: Element>(dst: Address, value: T, count: u64) -> Self {
         let element_size = size_of::<T>() as u32;
         Self { dst, value: value.into(), element_size, width: count, height: 1, pitch: 0 }
     }

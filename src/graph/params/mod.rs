@@ -9,7 +9,7 @@ pub use host_fn::HostFn;
 pub(super) use host_fn::{PanicSlot, forbid_in_host_fn, in_host_fn};
 pub use kernel::{Dim3, KernelArg, KernelCall};
 pub use memcpy::{Memcpy, Pitched};
-pub use memset::Memset;
+pub use memset::{Element, Memset};
 
 use std::sync::Arc;
 
@@ -115,7 +115,7 @@ pub(super) fn a_node(kind: &str) -> String {
 }
 
 macro_rules! conversions {
-    ($($variant:ident($typed:ty),)*) => {$(
+    ($($variant:ident($typed:ty) $(by $unbox:tt)?,)*) => {$(
         impl From<$typed> for NodeParams {
             fn from(params: $typed) -> Self {
                 Self::$variant(params.into())
@@ -127,7 +127,7 @@ macro_rules! conversions {
 
             fn try_from(params: NodeParams) -> Result<Self, Error> {
                 match params {
-                    NodeParams::$variant(typed) => Ok(typed.into()),
+                    NodeParams::$variant(typed) => Ok($($unbox)? typed),
                     other => Err(Error::invalid("node", format!("it is {}", a_node(other.kind())))),
                 }
             }
@@ -141,11 +141,5 @@ conversions! {
     Memset(Memset),
     Memcpy(Memcpy),
     HostFn(HostFn),
-    Child(Graph),
-}
-
-impl From<Box<Graph>> for Graph {
-    fn from(graph: Box<Graph>) -> Self {
-        *graph
-    }
+    Child(Graph) by *,
 }
