@@ -123,10 +123,11 @@ CASE(threads_capture_and_launch_at_once) {
         for (int i = 0; i < 4; i++) OK(try_launch(exec, stream));
         destroy(exec);
       }
-      FINISH(stream);
+      OK(hipStreamSynchronize(stream));
     });
   }
   for (auto& thread : threads) thread.join();
+  FINISH(new_stream());
   trim();
   EQUAL(reserved(), 0);
 }

@@ -162,8 +162,16 @@ inline uint32_t read_word(hipStream_t stream, const void* address) {
   return word;
 }
 
-// Waits for the stream, and fails if any check has.
-#define FINISH(stream) EQUAL(read_word(stream, differs), 0)
+// Waits for the stream, and returns whether any check has failed.
+inline uint32_t finish(hipStream_t stream) {
+  const uint32_t failed = read_word(stream, differs);
+#ifndef __CUDACC__
+  // On HIP a fence lies on a stream that follows this one, so it passes a moment later.
+  OK(hipDeviceSynchronize());
+#endif
+  return failed;
+}
+#define FINISH(stream) EQUAL(finish(stream), 0)
 
 // CUDA reports a destroyed graph from a thread of its own, a little later.
 template <class Condition>
