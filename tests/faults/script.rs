@@ -126,6 +126,7 @@ fn plain_memory(trial: &Trial<'_>, [one, two]: &[Stream; 2]) -> Result<()> {
     trial.launch(&exec, one)?;
     trial.step(|| one.record(&event))?;
     trial.step(|| two.wait(&event))?;
+    trial.step(|| two.is_idle())?;
     assert_eq!(trial.step(|| two.read::<u32>(address, 1))?, [2]);
     drop((graph, exec));
     trial.step(|| two.free_async(address))
