@@ -318,7 +318,8 @@ graphmem_status graphmem_exec_launch(struct graphmem_exec *exec, graphmem_stream
 graphmem_status graphmem_exec_upload(struct graphmem_exec *exec, graphmem_stream stream);
 
 // Takes every node's parameters from `graph`, under the vendor's rules. Buffers may differ in
-// address and size. Those that escaped earlier launches stay live until they are freed.
+// address and size. Those that escaped earlier launches stay live until they are freed, even with
+// AutoFreeOnLaunch.
 graphmem_status graphmem_exec_update(struct graphmem_exec *exec, graphmem_graph graph);
 
 // Gives the exec and the node to pass to calls such as hipGraphExecKernelNodeSetParams, for a node

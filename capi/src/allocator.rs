@@ -174,5 +174,5 @@ pub extern "C" fn graphmem_allocator_set(
 /// queued or running keep theirs. Addresses do not change.
 #[unsafe(no_mangle)]
 pub extern "C" fn graphmem_allocator_trim(allocator: *mut graphmem_allocator) -> graphmem_status {
-    guard(|| Ok(find(allocator)?.pool().trim()?))
+    guard(|| Ok(find(allocator)?.trim()?))
 }

@@ -38,7 +38,7 @@ pub unsafe extern "C" fn graphmem_instantiate(
         let (allocator, out) = (find(allocator)?, output!(exec));
         check_flags(flags, GRAPHMEM_EXEC_PINNED)?;
         let options =
-            ExecOptions::new().flags(vendor_flags).pinned(flags & GRAPHMEM_EXEC_PINNED != 0);
+            ExecOptions::new().vendor_flags(vendor_flags).pinned(flags & GRAPHMEM_EXEC_PINNED != 0);
         // SAFETY: the header asks for a live graph.
         let exec = unsafe { allocator.instantiate(raw_graph(graph), options) }?;
         out.set(EXECS.add(graphmem_exec(RwLock::new(exec))))
@@ -67,7 +67,8 @@ pub unsafe extern "C" fn graphmem_exec_upload(
 }
 
 /// Takes every node's parameters from `graph`, under the vendor's rules. Buffers may differ in
-/// address and size. Those that escaped earlier launches stay live until they are freed.
+/// address and size. Those that escaped earlier launches stay live until they are freed, even with
+/// AutoFreeOnLaunch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_exec_update(
     exec: *mut graphmem_exec,

@@ -86,7 +86,7 @@ pub(crate) unsafe fn trim(call: &Call) -> Result<Status> {
     if allocators.is_empty() {
         return call.pass();
     }
-    allocators.iter().try_for_each(|allocator| allocator.pool().trim())?;
+    allocators.iter().try_for_each(|allocator| allocator.trim())?;
     Ok(ask_vendor(call).unwrap_or(0))
 }
 

@@ -59,7 +59,7 @@ unsafe fn make(call: &Call, flags: u64, upload: Option<RawStream>) -> Option<Res
     let allocator = unsafe { runtime.serving(graph.0) }.transpose()?;
     Some(allocator.and_then(|allocator| {
         // SAFETY: as above.
-        let exec = unsafe { allocator.instantiate(graph, ExecOptions::new().flags(flags)) }?;
+        let exec = unsafe { allocator.instantiate(graph, ExecOptions::new().vendor_flags(flags)) }?;
         // SAFETY: the program gave this stream to the runtime.
         upload.map_or(Ok(()), |stream| unsafe { exec.upload(stream) })?;
         // SAFETY: as for the instantiation.
@@ -163,7 +163,7 @@ pub(crate) unsafe fn destroy(call: &Call) -> Result<Status> {
     drop(execs);
     drop(served);
     // A trim through the driver's own API, as Python's bindings make, never reaches this library.
-    if is_last && let Err(error) = allocator.pool().trim() {
+    if is_last && let Err(error) = allocator.trim() {
         tracing::debug!(%error, "idle memory stays until the next trim");
     }
     Ok(0)

@@ -1,6 +1,6 @@
 //! Finding the real runtime's functions.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
@@ -18,6 +18,28 @@ pub(crate) const NOT_FOUND: Status = 302;
 
 pub(crate) fn words(given: &[u64]) -> Words {
     std::array::from_fn(|index| given.get(index).copied().unwrap_or(0))
+}
+
+/// The paths of the loaded libraries whose names start with `stem`, oldest first. Python's wheels
+/// put a hash after it, as in `libcudart-9335f6a2.so.12`.
+fn loaded_libraries(stem: &str) -> Vec<CString> {
+    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description.
+        let name = unsafe { (*info).dlpi_name };
+        // SAFETY: a name is a C string.
+        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_owned());
+        // SAFETY: this is the list below, which nothing else is using.
+        unsafe { &mut *all.cast::<Vec<CString>>() }.extend(name);
+        0
+    }
+    let mut all = Vec::<CString>::new();
+    // SAFETY: the callback takes this list, and is not kept.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut all).cast()) };
+    all.retain(|path| {
+        let name = path.to_bytes().rsplit(|&byte| byte == b'/').next();
+        name.is_some_and(|name| name.starts_with(stem.as_bytes()))
+    });
+    all
 }
 
 /// A function of the real runtime.
@@ -46,19 +68,16 @@ impl Symbol {
         // SAFETY: the name is a C string.
         let mut found = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
         // Python loads the runtime privately, where that search does not look.
-        let libraries: &[&CStr] = match self.name().starts_with("cuda") {
-            true => {
-                &[c"libcudart.so.13", c"libcudart.so.12", c"libcudart.so.11.0", c"libcudart.so"]
-            }
-            false => &[c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so"],
-        };
-        for name in if found.is_null() { libraries } else { &[] } {
+        let stem = if self.name().starts_with("cuda") { "libcudart" } else { "libamdhip64" };
+        for name in if found.is_null() { loaded_libraries(stem) } else { Vec::new() } {
             // SAFETY: nothing is loaded. The handle is kept, so the function stays.
             let library =
                 unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
             if !library.is_null() {
                 // SAFETY: the handle is open, and the name is a C string.
                 found = unsafe { libc::dlsym(library, self.name.as_ptr()) };
+            }
+            if !found.is_null() {
                 break;
             }
         }

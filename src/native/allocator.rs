@@ -3,19 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::RawStream;
 use super::driver::{Calls, Driver};
 use super::ledger::Ledger;
 use super::placeholders::Placeholders;
+use super::signature::{SCRATCH_BYTES, scratch_word};
 use crate::backend::{Backend, BackendKind, MemoryKind};
 use crate::plan::Policy;
 use crate::pool::{Pool, PoolOptions, Queue};
 use crate::{Error, Result};
-
-/// The scratch word of every allocator in the process, by which each knows the others' markers.
-pub(super) static SCRATCH_WORDS: RwLock<Vec<u64>> = RwLock::new(Vec::new());
 
 /// The settings of an [`Allocator`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +43,9 @@ impl AllocatorOptions {
 
     /// Makes it harmless to free a buffer that is not live, as a garbage collector may. An escaping
     /// buffer's address then stays reserved until it is freed, even if its graph never ran.
+    ///
+    /// That holds for a free node too, so a graph that uses a buffer which is not live and then
+    /// frees it is no longer refused.
     #[must_use]
     pub fn lenient_frees(self, lenient_frees: bool) -> Self {
         Self { lenient_frees, ..self }
@@ -57,18 +58,12 @@ pub(super) struct Inner {
     pub(super) options: AllocatorOptions,
     pub(super) pool: Pool,
     pub(super) placeholders: Arc<Placeholders>,
-    /// The page-locked host word that every marker names.
+    /// The page-locked host word that every marker names. It is never freed: that would wait for the
+    /// device, and ruin any capture.
     pub(super) scratch: u64,
     pub(super) device_bytes: u64,
     /// Held while a marker is added. It comes before the pool's lock, and no launch takes it.
     ledger: Mutex<Ledger>,
-}
-
-impl Drop for Inner {
-    fn drop(&mut self) {
-        // The word itself is not freed: that would wait for the device, and ruin any capture.
-        SCRATCH_WORDS.write().retain(|&word| word != self.scratch);
-    }
 }
 
 /// Graph memory for the native graphs of one CUDA context or HIP device. Clones refer to the same one.
@@ -98,8 +93,7 @@ impl Allocator {
         let backend = unsafe { Backend::open_in(kind, driver.ordinal, driver.context) }?;
         let whole = backend.0.needs_whole_escapes();
         let placeholders = Arc::new(Placeholders::new(backend.memory(), whole));
-        let scratch = backend.0.allocate(MemoryKind::Host, size_of::<u32>() as u64)?;
-        SCRATCH_WORDS.write().push(scratch);
+        let scratch = scratch_word(backend.0.allocate(MemoryKind::Host, SCRATCH_BYTES)?);
         let (pool, ledger) = (Pool::new(placeholders.clone(), options.pool), Mutex::default());
         let inner =
             Inner { backend, driver, options, pool, placeholders, scratch, device_bytes, ledger };
@@ -111,10 +105,17 @@ impl Allocator {
         &self.0.backend
     }
 
-    /// Its pool, for counters, settings and trims. It first forgets the graphs that are gone.
+    /// Its pool, for counters and settings. It first forgets the graphs that are gone.
     pub fn pool(&self) -> &Pool {
         drop(self.0.ledger());
         &self.0.pool
+    }
+
+    /// Trims the pool, and also gives back the placeholders of graphs that have been instantiated.
+    pub fn trim(&self) -> Result<()> {
+        let pool = self.pool();
+        self.0.placeholders.make_room();
+        pool.trim()
     }
 
     /// Whether `address` is among those that it has reserved for buffers.

@@ -183,7 +183,10 @@ impl Inner {
             let placed = self.placeholders.add(&buffer);
             let node =
                 self.mark(calls, site, ledger, draft, placed.map(|()| marker), buffer.node)?;
-            ledger.escaping.insert(address, Escaping { origin, reservation, is_returned: false });
+            ledger.escaping.insert(
+                address,
+                Escaping { origin, _reservation: reservation, is_returned: false },
+            );
             Ok((node, address))
         })
     }
@@ -193,12 +196,12 @@ impl Inner {
             return Err(Error::NotGraphMemory { address });
         }
         self.with_draft(calls, site, |ledger, draft| {
-            let escaping = ledger.escaping.get(&address);
-            let reservation = escaping.map(|it| it.reservation.clone());
-            if escaping.is_none() {
+            let (is_listed, reservation) =
+                (ledger.escaping.contains_key(&address), self.pool.reservation_at(address));
+            if !is_listed {
                 self.check_unlisted_free(calls, ledger, site.graph, address)?;
             }
-            let own = draft.plan.buffer_at(address).filter(|_| reservation.is_some());
+            let own = draft.plan.buffer_at(address).filter(|_| is_listed);
             let before = draft.learn(calls, site.dependencies)?;
             // A free that does not follow its alloc yet may get the edge later.
             let id = match own.map(|buffer| draft.plan.add_free(&before, buffer.node)) {
@@ -250,8 +253,8 @@ impl Inner {
         marker: Result<Marker>,
         id: NodeId,
     ) -> Result<RawNode> {
-        let token = ledger.unused_token();
         let added = marker.and_then(|marker| {
+            let token = ledger.unused_token()?;
             let node = calls.add_fill(site.graph, site.dependencies, (self.scratch, 1), token)?;
             ledger.add_marker(token, marker);
             draft.note_marker(node, token, id);

@@ -13,7 +13,7 @@ use super::sketch::{Reader, Role, Sketch};
 use super::{Allocator, RawExec, RawGraph, RawNode, RawStream, UpdateReport};
 use crate::plan::Layout;
 use crate::pool::{Backing, Fences, LaunchOptions, Reservation};
-use crate::{CaptureError, Error, Result};
+use crate::{CaptureError, Error, Result, UpdateFailure};
 
 /// Both vendors' instantiation flags.
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
@@ -36,7 +36,7 @@ impl ExecOptions {
     /// Sets the vendor's instantiation flags. AutoFreeOnLaunch frees only this graph's buffers, and
     /// DeviceLaunch pins the exec. For Upload, call [`Exec::upload`] instead.
     #[must_use]
-    pub fn flags(self, flags: u64) -> Self {
+    pub fn vendor_flags(self, flags: u64) -> Self {
         Self { flags, ..self }
     }
 
@@ -51,8 +51,9 @@ impl ExecOptions {
 /// The memory of the graph that an exec runs now.
 struct Memory {
     backing: Backing,
-    /// The other graphs' buffers that it frees, and what keeps their addresses theirs.
+    /// The other graphs' buffers that it frees.
     frees: Vec<u64>,
+    /// What keeps the addresses of those, and of any that it sets or copies, from a later graph.
     _freed_in: Vec<Reservation>,
 }
 
@@ -62,6 +63,8 @@ pub struct Exec {
     raw: RawExec,
     /// What it was instantiated from. The driver knows its nodes by this graph's handles for good.
     lowered: Lowered,
+    /// If it has markers, turned off: which of its nodes they are. An update leaves those off.
+    silenced: Option<Vec<bool>>,
     options: ExecOptions,
     memory: Memory,
     /// Launches on the backings that it had before an update, until a launch has followed them.
@@ -83,18 +86,18 @@ impl Allocator {
         }
         // SAFETY: the caller's promise.
         let calls = unsafe { self.0.driver.enter() }?;
-        let (raw, lowered, memory) =
+        let ((raw, silenced), lowered, memory) =
             self.0.prepare(&calls, graph, options, |sketch, lowered| {
                 // ROCm's own AutoFreeOnLaunch frees other graphs' buffers too, so it gets it only if it must.
                 let vendor_frees = sketch.any(&|role| matches!(role, Role::VendorAlloc));
                 let withheld = if vendor_frees { 0 } else { AUTO_FREE_ON_LAUNCH };
                 let raw = calls.instantiate(lowered.graph, options.flags & !withheld)?;
-                lowered.silence(&calls, sketch, raw);
-                Ok(raw)
+                Ok((raw, lowered.silence(&calls, sketch, raw)))
             })?;
         Ok(Exec {
             raw,
             lowered,
+            silenced,
             options,
             memory,
             earlier: Mutex::default(),
@@ -113,7 +116,7 @@ impl Inner {
         hand_over: impl FnOnce(&Sketch, &Lowered) -> Result<T>,
     ) -> Result<(T, Lowered, Memory)> {
         let sketch = Reader::new(self, calls, &self.ledger()).read_all(graph)?;
-        let Compiled { plan, reservations, options, frees, freed_in, transfers, .. } =
+        let Compiled { plan, reservations, options, frees, mut freed_in, transfers, .. } =
             Compiled::new(self, &sketch)?;
         let (bases, reservations): (Vec<_>, Vec<_>) = reservations.into_iter().unzip();
         let pinned = exec.pinned || exec.flags & DEVICE_LAUNCH != 0;
@@ -125,7 +128,10 @@ impl Inner {
             bases.iter().try_for_each(|&base| self.placeholders.restore_all(base))?;
             let ends = transfers.iter().flat_map(|(_, ends)| ends);
             let mut foreign = ends.filter(|&&end| plan.buffer_holding(end, 1).is_none());
-            foreign.try_for_each(|&end| self.placeholders.restore(end))?;
+            foreign.try_for_each(|&end| {
+                freed_in.extend(self.pool.reservation_at(end));
+                self.placeholders.restore(end)
+            })?;
         }
         let lowered = Lowered::new(self, calls, &sketch)?;
         let value = hand_over(&sketch, &lowered)?;
@@ -145,7 +151,8 @@ impl Exec {
     /// Enqueues the graph on `stream`, which is of the allocator's context or device.
     ///
     /// It fails, with no node run, if memory is short, if one of its escaping buffers is still live
-    /// (without AutoFreeOnLaunch), or if it frees another graph's buffer that is not.
+    /// (without AutoFreeOnLaunch), or if it frees another graph's buffer that is not (unless frees
+    /// are lenient).
     ///
     /// # Safety
     ///
@@ -194,7 +201,7 @@ impl Exec {
     /// Takes every node's parameters from `graph`, under the vendor's rules, for later launches.
     ///
     /// Buffers may differ in address and size, so a fresh capture will do. Those that escaped earlier
-    /// launches stay live until they are freed. A refused update leaves the exec's memory as it was.
+    /// launches stay live until they are freed, AutoFreeOnLaunch or not. A refused update leaves the exec's memory as it was.
     ///
     /// # Safety
     ///
@@ -219,6 +226,12 @@ impl Exec {
         // SAFETY: the caller vouches for the graph, and the exec is ours.
         let calls = unsafe { allocator.driver.enter() }?;
         let update = |sketch: &Sketch, lowered: &Lowered| {
+            if self.silenced.as_ref().is_some_and(|places| *places != sketch.marker_places()) {
+                let result = UpdateFailure::TopologyChanged;
+                report.result = result as i32;
+                let reason = "the graphs differ in their nodes or edges".to_owned();
+                return Err(Error::Update { result, node: None, reason });
+            }
             calls.update(self.raw, lowered.graph, report).map_err(|error| {
                 for node in [&mut report.node, &mut report.from_node] {
                     *node = lowered.original(&calls, sketch, *node);

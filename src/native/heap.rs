@@ -91,6 +91,11 @@ impl Inner {
         Heap::check_size(size)?;
         let (node, base) = self.add_alloc(calls, site, alloc)?;
         let heap = Heap::new(base, size)?;
-        Ok((calls.add_fill(site.graph, &[node], (base, heap.metadata_bytes() / 4), 0)?, heap))
+        let emptied = calls.add_fill(site.graph, &[node], (base, heap.metadata_bytes() / 4), 0);
+        emptied.map(|node| (node, heap)).inspect_err(|_| {
+            // The draft would go on knowing a handle that the driver may give to another node.
+            self.ledger().drafts.remove(&site.graph);
+            let _ = calls.destroy_node(node);
+        })
     }
 }

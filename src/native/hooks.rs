@@ -7,6 +7,7 @@ use crate::{Alloc, Error, Result};
 
 /// The driver's answer to an update.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct UpdateReport {
     /// The node at fault, or null.
     pub node: RawNode,
@@ -36,6 +37,7 @@ impl UpdateReport {
 
 /// What a marker stands for.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct MemoryNode {
     /// The buffer's address.
     pub address: u64,

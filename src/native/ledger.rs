@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 
 use super::draft::Draft;
 use super::driver::Calls;
+use super::signature::{TOKENS, token_after};
 use super::{RawGraph, RawNode};
 use crate::pool::Reservation;
-use crate::{Alloc, Result};
+use crate::{Alloc, Error, Result};
 
 pub(super) type OriginId = u64;
 
@@ -23,7 +24,7 @@ pub(super) struct Marker {
     pub(super) address: u64,
     /// None for a free.
     pub(super) alloc: Option<Alloc>,
-    /// It keeps the address from going to another graph. A free may have none.
+    /// It keeps the address from going to another graph.
     pub(super) reservation: Option<Reservation>,
 }
 
@@ -41,7 +42,7 @@ pub(super) struct Origin {
 /// A buffer with no free node in the graph that allocates it.
 pub(super) struct Escaping {
     pub(super) origin: OriginId,
-    pub(super) reservation: Reservation,
+    pub(super) _reservation: Reservation,
     /// Somebody has asked to free it.
     pub(super) is_returned: bool,
 }
@@ -74,11 +75,17 @@ impl Ledger {
         self.origins.get_mut(&id).expect("an origin outlives its draft")
     }
 
-    pub(super) fn unused_token(&mut self) -> u32 {
+    pub(super) fn unused_token(&mut self) -> Result<u32> {
+        if self.markers.len() >= TOKENS as usize {
+            return Err(Error::Limit {
+                what: "alloc and free nodes in all graphs",
+                limit: TOKENS.into(),
+            });
+        }
         loop {
-            self.last_token = self.last_token.wrapping_add(1);
+            self.last_token = token_after(self.last_token);
             if !self.markers.contains_key(&self.last_token) {
-                return self.last_token;
+                return Ok(self.last_token);
             }
         }
     }

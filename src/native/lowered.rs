@@ -34,15 +34,22 @@ impl Lowered {
         contract(calls, &copy).map(|()| this)
     }
 
-    /// Turns off the markers that an exec has for want of a copy. One that stays on is harmless.
-    pub(super) fn silence(&self, calls: &Calls, sketch: &Sketch, exec: RawExec) {
-        if self.copies.is_empty() {
+    /// Turns off the markers that an exec has for want of a copy, and returns their places if there
+    /// are any. One that stays on is harmless.
+    pub(super) fn silence(
+        &self,
+        calls: &Calls,
+        sketch: &Sketch,
+        exec: RawExec,
+    ) -> Option<Vec<bool>> {
+        (self.copies.is_empty() && sketch.has_markers()).then(|| {
             sketch.each_marker(&mut |node, _| {
                 if let Err(error) = calls.disable(exec, node) {
                     tracing::debug!(%error, "a marker runs as a memset");
                 }
             });
-        }
+            sketch.marker_places()
+        })
     }
 
     /// The name here of a node of the caller's graph.

@@ -41,6 +41,7 @@ mod ledger;
 mod lowered;
 mod placeholders;
 mod region;
+mod signature;
 mod sketch;
 
 pub use allocator::{Allocator, AllocatorOptions};

@@ -179,7 +179,7 @@ impl Placeholders {
     }
 
     /// Lifts what instantiation left in place, and tells whether that released any memory.
-    fn make_room(&self) -> bool {
+    pub(super) fn make_room(&self) -> bool {
         let before = self.chunks.lock().len();
         let regions: Vec<_> = self.regions.read().values().map(|(_, it)| it.clone()).collect();
         for region in regions {

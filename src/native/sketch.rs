@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::allocator::{Inner, SCRATCH_WORDS};
+use super::allocator::Inner;
 use super::driver::{Calls, NodeKind};
 use super::ledger::{Ledger, Marker, OriginId};
+use super::signature::is_marker;
 use super::{RawGraph, RawNode};
 use crate::{Error, Result};
 
@@ -84,6 +85,13 @@ impl Sketch {
         self.any(&|role| matches!(role, Role::Marker(_)))
     }
 
+    /// For each node, in order, whether it is a marker.
+    pub(super) fn marker_places(&self) -> Vec<bool> {
+        let mut places = Vec::new();
+        self.each(&mut |node| places.push(node.marker().is_some()));
+        places
+    }
+
     pub(super) fn origins(&self) -> HashSet<OriginId> {
         let mut origins = HashSet::new();
         self.each_marker(&mut |_, marker| _ = origins.insert(marker.origin));
@@ -139,9 +147,6 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn refuse_foreign_markers(&self, nodes: &[RawNode]) -> Result<()> {
-        if SCRATCH_WORDS.read().len() < 2 {
-            return Ok(());
-        }
         nodes.iter().try_for_each(|&node| self.marker(&self.calls.kind(node)?).map(drop))
     }
 
@@ -153,7 +158,7 @@ impl<'a> Reader<'a> {
                 let marker = self.ledger.markers.get(&value).cloned();
                 marker.ok_or_else(|| Error::invalid("graph", reason)).map(Some)
             }
-            NodeKind::Fill { address, .. } if SCRATCH_WORDS.read().contains(&address) => {
+            NodeKind::Fill { address, value } if is_marker(address, value) => {
                 Err(Error::WrongDevice { what: "graph's memory" })
             }
             _ => Ok(None),

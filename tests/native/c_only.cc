@@ -120,6 +120,18 @@ static uint64_t heap_counter(hipStream_t stream, graphmem_heap heap, uint32_t ke
   return value;
 }
 
+CASE(the_graph_of_a_destroyed_allocator_is_refused) {
+  graphmem_allocator* gone;
+  OK(graphmem_allocator_create(GRAPHMEM_BACKEND_AUTO, GRAPHMEM_POLICY_PACKED, 0, &gone));
+  const auto graph = new_graph();
+  graphmem_node node;
+  void* address;
+  OK(graphmem_add_alloc_node(gone, graph, nullptr, 0, MiB, nullptr, &node, &address));
+  OK(graphmem_allocator_destroy(gone));
+  Exec exec;
+  EQUAL(try_instantiate(graph, 0, &exec), GRAPHMEM_ERROR_INVALID_DEVICE);
+}
+
 // The first word of a heap counts failed allocations, so a memset can stand in for a kernel.
 CASE(a_lasting_heap_starts_empty_and_survives_a_trim) {
   const auto stream = new_stream();

@@ -75,6 +75,36 @@ CASE(freeing_what_is_not_live_does_no_damage) {
   run(exec, stream);
 }
 
+CASE(a_free_node_keeps_its_address_from_later_graphs) {
+  const auto stream = new_stream();
+  Buffer old, later;
+  const auto graph = producer(stream, 8 * MiB, 1, old);
+  const Exec exec = instantiate(graph);
+  run(exec, stream);
+  destroy(exec);
+  OK(hipGraphDestroy(graph));
+  // The driver tells of a destroyed graph a little later. The case holds either way.
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  const Exec freer = instantiate(capture(stream, [&] { OK(try_free(stream, old)); }));
+  run(freer, stream);
+  trim();
+  run(instantiate(producer(stream, 8 * MiB, 2, later)), stream);
+  HOLDS(later.address != old.address);
+  EQUAL(try_launch(freer, stream), kLenientFrees ? hipSuccess : hipErrorInvalidValue);
+  FINISH(stream);
+  trim();
+  enqueue(stream, later.checked(2));
+}
+
+#ifndef __CUDACC__
+CASE(a_trim_releases_the_placeholders_of_a_graph_that_never_ran) {
+  Buffer buffer;
+  instantiate(producer(new_stream(), 64 * MiB, 1, buffer));
+  trim();
+  EQUAL(physical_bytes(), 0);
+}
+#endif
+
 CASE(bad_frees_leave_a_capture_valid) {
   const auto stream = new_stream();
   Buffer inner;
