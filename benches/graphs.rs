@@ -76,7 +76,7 @@ fn model_traces(criterion: &mut Criterion) {
     assert!(!kit.saw_corruption().unwrap());
 }
 
-/// A pinned graph takes the chunks that another maps, and that one's next launch must remap.
+/// A live buffer takes the chunks that another maps, and that one's next launch must remap.
 fn steal_and_remap(criterion: &mut Criterion) {
     let (kit, mut group) = (Kit::from_environment(), criterion.benchmark_group("steal and remap"));
     for mib in [2, 64] {
@@ -84,12 +84,14 @@ fn steal_and_remap(criterion: &mut Criterion) {
         let round = || {
             let victim = workload.exec(&kit)?;
             kit.run(&victim)?;
-            let thief = workload.build(&kit)?.instantiate_with(ExecOptions::new().pinned(true))?;
+            let mut graph = Graph::new(&kit.device);
+            graph.add_alloc(&[], mib * MIB)?;
+            let thief = graph.instantiate()?;
             kit.run(&thief)?;
+            assert_eq!(kit.device.pool().counters()?.reserved, mib * MIB, "it must have stolen");
             let (time, ()) = timed(|| victim.launch(&kit.stream))?;
             assert_eq!(kit.device.pool().counters()?.reserved, 2 * mib * MIB);
-            drop(thief);
-            kit.reset(victim).map(|()| time)
+            kit.reset(thief).and(kit.reset(victim)).map(|()| time)
         };
         group.bench_function(BenchmarkId::new("MiB", mib), |b| partly(b, round));
     }

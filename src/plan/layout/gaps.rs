@@ -45,7 +45,12 @@ pub(super) fn place(
     let mut memory = Memory::default();
     // When each block is in use.
     let mut busy: Vec<Vec<Span>> = Vec::new();
+    // Later segments cost more than earlier ones, so a search that is ahead of its share would run
+    // out in the end. It gets its budget as it goes, and stops early instead.
+    let share = (budget - budget / 16) / order.len().max(1);
+    budget /= 16;
     for user in order {
+        budget += share;
         let (segment, spans) = (&segments[user as usize], &spans[user as usize]);
         let mut need = segment.pages;
         for id in 0..busy.len() {
