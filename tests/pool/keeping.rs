@@ -36,17 +36,19 @@ fn pinning_starts_at_a_launch_even_if_an_equal_backing_ran_before() {
 }
 
 #[test]
-fn auto_free_spares_a_relatives_buffer_that_the_launch_itself_names() {
+fn auto_free_spares_a_relatives_buffer_that_the_launch_itself_uses() {
     on(Sim::new(), |sim| {
-        let chain = sim.chain().output(2);
-        let (original, clone) = (chain.back(), chain.fork().scratch(1).back());
+        // The relative has a smaller buffer at the same address, and uses the rest of the larger.
+        let (chain, mut smaller) = (sim.chain().output(4), sim.chain());
+        let original = chain.back();
         let (buffer, tag) = (original.layout().escapes()[0], sim.run(&original));
-        let (uses, frees) = ([crate::sim::bytes_of(buffer)], [buffer.address]);
-        for options in [auto_free().uses(&uses), auto_free().frees(&frees)] {
-            let refusal = clone.launch(queue(0), options, || Ok(())).unwrap_err();
-            assert_eq!(refusal, Error::StillLive { address: buffer.address });
-            assert!(sim.holds(buffer, tag));
-        }
+        smaller.plan.add_alloc_at(&[], buffer.address, PAGE).unwrap();
+        smaller.reservations = chain.reservations.clone();
+        let rest = buffer.address + 2 * PAGE..buffer.address + 4 * PAGE;
+        let options = auto_free().uses(std::slice::from_ref(&rest));
+        let refusal = smaller.back().launch(queue(0), options, || Ok(())).unwrap_err();
+        assert_eq!(refusal, Error::StillLive { address: buffer.address });
+        assert!(sim.holds(buffer, tag));
     });
 }
 
