@@ -89,9 +89,48 @@ fn a_fault_is_reported_with_its_line_and_cause() {
 
 #[test]
 fn an_operators_name_is_not_taken_for_a_total() {
-    for id in ["sum_1", "Sum0", "total_loss"] {
-        let trace = read(format!("id,lower,upper,size\nx,0,2,64\n{id},1,3,64\n")).unwrap();
-        assert_eq!(trace.peak_live_bytes(), 128);
+    for id in ["sum", "Sum", "sum_1", "Sum0", "total_loss", "summed", "sum.backward"] {
+        for life in ["1,3", "0,9"] {
+            let trace = read(format!("id,lower,upper,size\nx,0,2,64\n{id},{life},64\n")).unwrap();
+            assert_eq!((trace.rows().len(), trace.peak_live_bytes()), (2, 128), "{id}");
+        }
+    }
+    assert_eq!(read("id,lower,upper,size\nx,0,2,64\ntotal,1,3,64\n").unwrap().rows().len(), 2);
+    let joined = read("id,lower,upper,size\nx,0,2,64\ny,0,2,64\nsum,1,3,128\n").unwrap();
+    assert_eq!(joined.peak_live_bytes(), 256);
+}
+
+#[test]
+fn a_row_of_totals_is_refused() {
+    for total in ["Total,0,1", "Grand total:,0,5", "Sum,2,7", "SUM (bytes),0,5"] {
+        let message = read(format!("{CLEAN}{total},1052672\n")).unwrap_err().to_string();
+        assert!(message.starts_with("line 4: ") && message.contains("total of"), "{message}");
+    }
+}
+
+#[test]
+fn rows_above_the_header_are_refused_with_their_line() {
+    let cases = [
+        ("weights,0,9,8589934592\nkv,0,9,4294967296\n", 1),
+        ("id,lower,upper,bytes\nweights,0,9,8589934592\n", 2),
+        ("A title\r\n\r\nbytes;from;to;op;name\r\n64;0;9;conv;w\r\n", 4),
+        ("name from to bytes\nweights   0   9   64\n", 2),
+        ("weights,0,9,8 GiB\n", 1),
+        ("\"weights, first\",0,9,\"4,096\"\n", 1),
+        ("#7,0,9,64\n", 1),
+    ];
+    for (above, line) in cases {
+        let message = read(format!("{above}{CLEAN}")).unwrap_err().to_string();
+        let header = format!("on line {}", above.lines().count() + 1);
+        assert!(message.starts_with(&format!("line {line}: ")), "{above:?}: {message}");
+        assert!(message.contains(&header), "{above:?}: {message}");
+    }
+}
+
+#[test]
+fn a_title_may_have_numbers() {
+    for title in ["Run 3 of 10, batch 32, 2024-05-06 10:30", "batch,32,,", "# shape,3,224,224"] {
+        assert_eq!(read(format!("{title}\n{CLEAN}")).unwrap(), read(CLEAN).unwrap(), "{title}");
     }
 }
 

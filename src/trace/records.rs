@@ -16,7 +16,7 @@ pub(super) struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// Finds the first line that names the required columns. What is above it is a title.
+    /// Finds the first line that names the required columns. Only a title may stand above it.
     pub(super) fn find(text: &'a str) -> Result<Self, Error> {
         let mut nearest = (1, vec!["lower", "upper", "size"]);
         let mut offset = 0;
@@ -30,14 +30,12 @@ impl<'a> Table<'a> {
         for delimiters in [&DELIMITERS[..4], &DELIMITERS[4..]] {
             for &(header_line, line, body) in &lines {
                 for &delimiter in delimiters {
-                    let Some(Ok(names)) = reader(line.trim_end(), delimiter).records().next()
-                    else {
-                        continue;
-                    };
-                    let header = Header::new(fields(&names, delimiter));
+                    let header = Header::new(split(line, delimiter));
                     let missing = header.missing();
                     if missing.is_empty() {
-                        return Ok(Self { header, delimiter, header_line, body });
+                        let table = Self { header, delimiter, header_line, body };
+                        table.refuse_rows_above(text)?;
+                        return Ok(table);
                     }
                     if missing.len() < nearest.1.len() {
                         nearest = (header_line, missing);
@@ -84,18 +82,61 @@ impl<'a> Table<'a> {
         })
     }
 
+    /// Rows above the header would be passed over with the title, and their bytes lost.
+    fn refuse_rows_above(&self, text: &str) -> Result<(), Error> {
+        for (line, content) in (1..self.header_line).zip(text.lines()) {
+            let is_comment = content.trim_start().starts_with("# ");
+            if !is_comment && (self.fits_the_header(content) || is_row_of_any_table(content)) {
+                let cause = format!(
+                    "this looks like a buffer, but the first header with lower, upper and size is on line {}; put that header above every row, or start a title with \"# \"",
+                    self.header_line
+                );
+                return Err(Error::Malformed { line, cause });
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the line has a figure in each required column, even one that is no whole number.
+    fn fits_the_header(&self, line: &str) -> bool {
+        let fields = split(line, self.delimiter);
+        let is_figure = |field: &String| field.starts_with(|first: char| first.is_ascii_digit());
+        self.required_columns().all(|at| fields.get(at).is_some_and(is_figure))
+    }
+
+    fn required_columns(&self) -> impl Iterator<Item = usize> {
+        (0..self.header.columns.len()).filter(|&at| self.header.columns[at].is_required())
+    }
+
     /// How many lines of `text` would pass for rows if quotes meant nothing, as a ditto mark does.
     fn rows_in(&self, text: &str) -> usize {
-        let needed = self.header.columns.iter().enumerate();
-        let needed = Vec::from_iter(needed.filter(|(_, column)| column.is_required()));
         let is_row = |line: &&str| {
             let fields = line.split(char::from(self.delimiter));
             let fields =
                 Vec::from_iter(fields.filter(|it| self.delimiter != b' ' || !it.is_empty()));
             let is_number = |field: &&str| number::parse(unwrap(field), true).is_ok();
-            needed.iter().all(|&(at, _)| fields.get(at).is_some_and(is_number))
+            self.required_columns().all(|at| fields.get(at).is_some_and(is_number))
         };
         text.lines().filter(is_row).count()
+    }
+}
+
+/// Whether the line has the three numbers of a buffer, whatever its columns and its separator.
+fn is_row_of_any_table(line: &str) -> bool {
+    DELIMITERS.into_iter().any(|delimiter| {
+        let fields = split(line, delimiter);
+        let is_number = |field: &&String| number::parse(field, true).is_ok();
+        let numbers = fields.iter().filter(is_number).count();
+        // Prose is separated by spaces too, so there only an id may stand beside the numbers.
+        numbers >= 3 && (delimiter != b' ' || fields.len() <= numbers + 1)
+    })
+}
+
+/// The fields of one line.
+fn split(line: &str, delimiter: u8) -> Vec<String> {
+    match reader(line.trim_end(), delimiter).records().next() {
+        Some(Ok(record)) => fields(&record, delimiter),
+        _ => Vec::new(),
     }
 }
 

@@ -43,7 +43,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Row>, Error> {
                 quote(&row.id)
             )));
         }
-        if row.size == total && names_a_total(&row.id) {
+        if row.size == total && is_total(&row, &rows) {
             return Err(fault(format!(
                 "{} looks like the total of the rows above, not a buffer; remove the row, or rename it",
                 quote(&row.id)
@@ -64,12 +64,24 @@ pub(super) fn read(text: &str) -> Result<Vec<Row>, Error> {
     Ok(rows)
 }
 
-/// Whether a person might head a total with it. `sum_1` and `total_loss` are a program's names.
-fn names_a_total(id: &str) -> bool {
-    let label = id.to_lowercase();
+/// Whether a row whose size is the sum of those above is their total, and not a buffer.
+fn is_total(row: &Row, above: &[Row]) -> bool {
+    let label = row.id.to_lowercase();
     let first_word = label.split(' ').next().unwrap_or_default();
-    let is_prose = !first_word.contains(|letter: char| letter == '_' || letter.is_ascii_digit());
-    is_prose && (label.contains("total") || label.starts_with("sum"))
+    // `sum_1` and `total_loss` are a program's names.
+    if first_word.contains(|letter: char| letter == '_' || letter.is_ascii_digit()) {
+        return false;
+    }
+    let sum_of = |step: fn(&Row) -> u64| above.iter().map(step).map(u128::from).sum::<u128>();
+    let steps = (u128::from(row.lower), u128::from(row.upper));
+    let adds_their_steps = steps == (sum_of(|it| it.lower), sum_of(|it| it.upper));
+    let spans_them = above.iter().all(|it| row.lower <= it.lower && it.upper <= row.upper);
+    let follows_several = above.len() > 1;
+    if label.contains("total") {
+        return follows_several || spans_them;
+    }
+    // So is `sum`, whose result is often as large as its input. Only the steps tell it from a total.
+    label.starts_with("sum") && (adds_their_steps || (follows_several && spans_them))
 }
 
 /// `None` for a row of size 0. Where there is no column of ids, `index` serves as one.
