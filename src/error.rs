@@ -170,13 +170,4 @@ impl Error {
     pub(crate) fn invalid(what: &'static str, reason: impl Into<String>) -> Self {
         Self::Invalid { what, reason: reason.into() }
     }
-
-    /// Runs user code, and turns its panic into an error.
-    pub(crate) fn catch(what: impl FnOnce() -> String, run: impl FnOnce()) -> Result<()> {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)).map_err(|payload| {
-            let text = payload.downcast_ref::<String>().map(String::as_str);
-            let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-            Self::Panicked { what: what(), message: text.unwrap_or("no message").to_owned() }
-        })
-    }
 }

@@ -40,6 +40,7 @@
 //! - `native` gives the same memory to graphs and streams that the caller made with HIP or CUDA.
 
 pub mod backend;
+mod empty;
 mod error;
 mod graph;
 pub mod heap;
@@ -50,6 +51,7 @@ pub mod pool;
 mod sync;
 #[cfg(feature = "trace")]
 pub mod trace;
+mod unwind;
 
 pub use backend::{Backend, BackendKind, HostLaunch, ModuleSource};
 pub use error::{CaptureError, Error, Result, UpdateFailure, hip_code};

@@ -14,6 +14,8 @@ mod models;
 mod sim;
 #[path = "support/sync.rs"]
 mod sync;
+#[path = "../../src/unwind.rs"]
+mod unwind;
 
 // What the pool's source names as `crate::`.
 use graphmem::{Error, Result, backend, hip_code, plan};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::host::Host;
 use super::intercept::Intercepted;
 use super::{Call, Diagnosis, Execution, HostOptions, VirtualMemory};
+use crate::unwind::{Contained, catch};
 use crate::{Error, Result};
 
 /// Which back end to open.
@@ -116,8 +117,11 @@ impl Backend {
 
     /// The same device, with `hook` run before each call into it. If the hook returns an error,
     /// the call is not made and fails with that error. This counts calls, or injects faults.
+    /// A hook that panics fails the call with [`Error::Panicked`].
     #[must_use]
     pub fn intercept(&self, hook: impl Fn(Call) -> Result<()> + Send + Sync + 'static) -> Self {
+        let hook = Contained::new(hook);
+        let hook = move |call| catch(|| format!("the hook on {call:?}"), || (*hook)(call))?;
         Self(Arc::new(Intercepted { inner: self.0.clone(), hook: Box::new(hook) }))
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::Launch;
+use crate::unwind::Contained;
 
 pub(crate) type HostKernel = Arc<dyn Fn(&HostLaunch<'_>) + Send + Sync>;
 
@@ -54,7 +55,8 @@ impl ModuleSource {
         name: &str,
         kernel: impl Fn(&HostLaunch<'_>) + Send + Sync + 'static,
     ) -> Self {
-        self.host.insert(name.to_owned(), Arc::new(kernel));
+        let kernel = Contained::new(kernel);
+        self.host.insert(name.to_owned(), Arc::new(move |launch| (*kernel)(launch)));
         self
     }
 }

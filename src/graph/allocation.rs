@@ -11,6 +11,7 @@ use super::graveyard::Graveyard;
 use super::params::forbid_in_host_fn;
 use super::registry::Registry;
 use super::{Address, Device, Extent, MemoryClass, Pitched};
+use crate::backend::MemoryKind;
 use crate::pool::Fence;
 use crate::{Error, Result};
 
@@ -185,7 +186,11 @@ impl Device {
         forbid_in_host_fn("an allocation")?;
         let (registry, graveyard) = (self.0.registry.clone(), self.0.graveyard.clone());
         graveyard.collect();
-        let start = Address(self.execution().allocate(class.kind(), size)?);
+        let allocate = || self.execution().allocate(class.kind(), size);
+        let start = Address(match class.kind() {
+            MemoryKind::Device => self.pool().making_room(size, allocate)?,
+            MemoryKind::Host | MemoryKind::Managed => allocate()?,
+        });
         let block = Block::new(Extent { start, size, class }, Fence::default(), graveyard.clone());
         registry.insert(block.clone());
         Ok(Allocation { block: Some(block), registry, graveyard })

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use super::escaping::Escaping;
 use super::operation::Operation;
 use super::params::forbid_in_host_fn;
 use super::space::Space;
@@ -41,8 +42,7 @@ pub struct Graph {
     /// By node index.
     pub(super) nodes: Vec<Node>,
     pub(super) spaces: Vec<Arc<Space>>,
-    /// How many of `spaces` came from the graph that this is a clone of.
-    inherited_spaces: usize,
+    escaping: Escaping,
     /// The other graphs' buffers that it frees, each with the reservation that it lies in.
     pub(super) foreign_frees: HashMap<Address, Option<Reservation>>,
     /// The most levels of children that it has had, and the nodes inside its children.
@@ -57,7 +57,7 @@ impl Clone for Graph {
             plan: self.plan.fork(),
             nodes: self.nodes.clone(),
             spaces: self.spaces.clone(),
-            inherited_spaces: self.spaces.len(),
+            escaping: self.escaping.clone(),
             foreign_frees: self.foreign_frees.clone(),
             ..*self
         }
@@ -73,7 +73,7 @@ impl Graph {
             plan: plan.expect("a back end's page size suits a plan"),
             nodes: Vec::new(),
             spaces: Vec::new(),
-            inherited_spaces: 0,
+            escaping: Escaping::default(),
             foreign_frees: HashMap::new(),
             depth: 0,
             nested_nodes: 0,
@@ -192,12 +192,13 @@ impl Graph {
 
     fn plan_alloc(&mut self, deps: &[NodeId], alloc: &Alloc) -> Result<Buffer> {
         forbid_in_host_fn("add_alloc")?;
-        let Self { device, spaces, .. } = self;
+        let Self { device, spaces, escaping, .. } = self;
         alloc.peers.iter().try_for_each(|&peer| device.check_peer(peer))?;
         let buffer = self.plan.add_alloc(deps, alloc.size, |bytes| {
             let reservation = device.pool().reserve(bytes)?;
             let base = reservation.addresses().start;
-            spaces.push(Space::new(reservation, &device.0.registry));
+            let space = Space::new(reservation, &device.0.registry);
+            escaping.add_space(spaces, space);
             Ok::<_, Error>(base)
         })?;
         self.declare(buffer);
@@ -208,7 +209,7 @@ impl Graph {
     fn plan_free(&mut self, deps: &[NodeId], address: Address) -> Result<(NodeId, Node)> {
         if let Some(buffer) = self.plan.buffer_at(address.0) {
             let id = self.plan.add_free(deps, buffer.node)?;
-            self.retract(address);
+            self.retract(buffer);
             return Ok((id, Node::Free));
         }
         if self.device.0.registry.block(address).is_some() {
@@ -230,16 +231,13 @@ impl Graph {
     }
 
     /// Lets other graphs name one of its buffers.
-    pub(super) fn declare(&self, buffer: Buffer) {
-        let space = Space::holding(&self.spaces, buffer.address);
-        space.expect("a buffer lies in a reservation").declare(buffer.address, buffer.size);
+    pub(super) fn declare(&mut self, buffer: Buffer) {
+        self.escaping.note(&self.spaces, buffer, true);
     }
 
-    /// Stops other graphs from naming a buffer. A clone leaves it to the original, where it may still escape.
-    pub(super) fn retract(&self, address: Address) {
-        if let Some(space) = Space::holding(&self.spaces[self.inherited_spaces..], address.0) {
-            space.retract(address.0);
-        }
+    /// Stops other graphs from naming a buffer, unless it still escapes a clone or an exec.
+    pub(super) fn retract(&mut self, buffer: Buffer) {
+        self.escaping.note(&self.spaces, buffer, false);
     }
 
     /// The nodes that it has with every child put in its place.

@@ -15,6 +15,7 @@ use super::registry::Registry;
 use super::stream::Lane;
 use super::{Address, Extent, MemoryClass, Stream};
 use crate::backend::{Backend, BackendKind, Execution};
+use crate::empty::EmptyBuffers;
 use crate::plan::Policy;
 use crate::pool::{Pool, PoolOptions, Queue};
 use crate::{Error, Result};
@@ -52,6 +53,7 @@ pub(super) struct Inner {
     pub(super) registry: Arc<Registry>,
     pub(super) graveyard: Arc<Graveyard>,
     pub(super) panics: PanicSlot,
+    pub(super) empty_buffers: EmptyBuffers,
     pub(super) streams: Mutex<Vec<Weak<Lane>>>,
     per_thread: Mutex<HashMap<ThreadId, Arc<Lane>>>,
 }
@@ -94,6 +96,7 @@ impl Device {
             registry: Arc::default(),
             graveyard: Graveyard::new(backend.0.clone()),
             panics: Arc::default(),
+            empty_buffers: EmptyBuffers::default(),
             streams: Mutex::default(),
             per_thread: Mutex::default(),
             backend,
@@ -162,7 +165,7 @@ impl Device {
     pub fn extent(&self, address: Address) -> Result<Extent> {
         match self.0.registry.block(address) {
             Some(block) => Ok(block.extent),
-            None => self.0.registry.buffer(self.pool(), address),
+            None => self.0.registry.buffer(self.pool(), address, 1),
         }
     }
 
@@ -181,6 +184,7 @@ impl Device {
         self.pool().drain(None, || self.execution().synchronize())?;
         match self.take_stream_ordered(address)? {
             Some(block) => drop(block),
+            None if self.0.empty_buffers.owns(address.0) => {}
             None => self.pool().free(Queue::CALLER, address.0)?,
         }
         // A failure to release is not the caller's, and is retried later.

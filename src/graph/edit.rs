@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::builder::Node;
 use super::operation::Operation;
 use super::params::a_node;
-use super::{Address, Alloc, Graph, NodeParams};
+use super::{Alloc, Graph, NodeParams};
 use crate::plan::NodeId;
 use crate::{Error, Result};
 
@@ -62,7 +62,7 @@ impl Graph {
         let removed = std::mem::replace(&mut self.nodes[node.index()], Node::Empty);
         self.nested_nodes -= removed.nested_nodes();
         match (removed, buffer) {
-            (Node::Alloc(_), Some(buffer)) => self.retract(Address(buffer.address)),
+            (Node::Alloc(_), Some(buffer)) => self.retract(buffer),
             (Node::Free, Some(buffer)) => self.declare(buffer),
             (Node::ForeignFree { address, .. }, _) => _ = self.foreign_frees.remove(&address),
             _ => {}

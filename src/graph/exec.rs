@@ -92,7 +92,8 @@ impl Graph {
         lowered.current = false;
         if !program.needs_mappings() {
             // SAFETY: it needs no mappings.
-            unsafe { lowered.follow(&program, &self.device.0.graveyard, running) }?;
+            let follow = || unsafe { lowered.follow(&program, &self.device.0.graveyard, running) };
+            self.device.pool().making_room(0, follow)?;
         }
         Ok((program, backing))
     }
@@ -108,6 +109,8 @@ impl Exec {
     }
 
     /// Does the work of a first launch on `stream` ahead of time, and runs no node.
+    ///
+    /// While a changed clone's buffer is live at its addresses, that work is left to the launch.
     pub fn upload(&self, stream: &Stream) -> Result<()> {
         self.submit(stream, false)
     }
@@ -146,7 +149,7 @@ impl Exec {
             let options = options.uses(&program.uses).frees(&program.frees);
             tracked(&program.tracked, queue, || self.backing.launch(queue, options, enqueue))?;
         } else {
-            self.backing.upload(queue, options, enqueue)?;
+            self.backing.upload_or_leave(queue, options, enqueue)?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use super::params::in_host_fn;
 use crate::Result;
 use crate::backend::{Execution, MemoryKind, RawExec, RawModule, RawStream};
 use crate::pool::Fences;
+use crate::unwind::log;
 
 /// What to do at the end.
 pub(super) enum Remains {
@@ -115,7 +116,7 @@ impl Drop for Graveyard {
         let left = std::mem::take(&mut self.graves.get_mut().list);
         if !left.is_empty() {
             // Work that could not be waited for may still be using them.
-            tracing::warn!(objects = left.len(), "leaked, because the driver keeps failing");
+            log!(warn, objects = left.len(), "leaked, because the driver keeps failing");
             std::mem::forget(left);
         }
     }

@@ -13,6 +13,7 @@ mod compile;
 mod device;
 mod dot;
 mod edit;
+mod escaping;
 mod event;
 mod exec;
 mod explain;

@@ -44,7 +44,7 @@ impl Device {
     /// A binary image in `source` is well formed: the driver reads it with no length to stop at.
     pub unsafe fn load(&self, source: &ModuleSource) -> Result<Module> {
         forbid_in_host_fn("load")?;
-        let raw = self.execution().load_module(source)?;
+        let raw = self.pool().making_room(0, || self.execution().load_module(source))?;
         Ok(Module(Arc::new(Loaded { raw, graveyard: self.0.graveyard.clone() })))
     }
 }

@@ -51,7 +51,7 @@ impl Memory {
             Extent { start: Address(buffer.address), size: buffer.size, class: MemoryClass::Graph }
         } else {
             self.reservations.extend(device.pool().reservation_at(address.0));
-            device.0.registry.buffer(device.pool(), address)?
+            device.0.registry.buffer(device.pool(), address, len)?
         };
         extent.check_contains(address, len)?;
         match block {

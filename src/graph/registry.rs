@@ -1,12 +1,12 @@
 //! What lies at each address of a device.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::block::Block;
-use super::space::Escaping;
+use super::escaping::Record;
 use super::{Address, Extent, MemoryClass};
 use crate::pool::Pool;
 use crate::{Error, Result};
@@ -14,8 +14,8 @@ use crate::{Error, Result};
 #[derive(Default)]
 pub(super) struct Registry {
     blocks: Mutex<BTreeMap<u64, Arc<Block>>>,
-    /// By the base of each graph's reservation.
-    pub(super) spaces: Mutex<BTreeMap<u64, Arc<Mutex<Escaping>>>>,
+    /// By the base of each reservation: the records of the graphs and clones that have buffers there.
+    pub(super) spaces: Mutex<BTreeMap<u64, Vec<Weak<Record>>>>,
 }
 
 impl Registry {
@@ -35,14 +35,21 @@ impl Registry {
     }
 
     /// The graph buffer that contains `address`, if it is live or escapes its graph.
-    pub(super) fn buffer(&self, pool: &Pool, address: Address) -> Result<Extent> {
-        let found = pool.live_buffer(address.0).map(|buffer| (buffer.address, buffer.size));
-        let (start, size) = found.or_else(|error| {
-            let spaces = self.spaces.lock();
-            let nearest = spaces.range(..=address.0).next_back();
-            nearest.and_then(|(_, escaping)| escaping.lock().find(address.0)).ok_or(error)
-        })?;
+    pub(super) fn buffer(&self, pool: &Pool, address: Address, len: u64) -> Result<Extent> {
+        let (start, size) = match pool.live_buffer(address.0) {
+            Ok(buffer) => (buffer.address, buffer.size),
+            Err(error) => self.escaping(address.0, len).ok_or(error)?,
+        };
         Ok(Extent { start: Address(start), size, class: MemoryClass::Graph })
+    }
+
+    /// Clones that were edited may each have another buffer there. This takes the one that best
+    /// suits `len` bytes at `address`, and a launch checks it against the one that is live.
+    fn escaping(&self, address: u64, len: u64) -> Option<(u64, u64)> {
+        let spaces = self.spaces.lock();
+        let (_, records) = spaces.range(..=address).next_back()?;
+        let found = records.iter().filter_map(|record| record.upgrade()?.find(address));
+        found.max_by_key(|&(start, size)| (len <= start + size - address, start == address, size))
     }
 }
 

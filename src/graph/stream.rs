@@ -56,7 +56,7 @@ impl Stream {
     pub fn new(device: &Device) -> Result<Self> {
         forbid_in_host_fn("Stream::new")?;
         let lane = Arc::new(Lane {
-            raw: device.execution().create_stream()?,
+            raw: device.pool().making_room(0, || device.execution().create_stream())?,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             capture: Mutex::new(None),
             graveyard: device.0.graveyard.clone(),

@@ -17,10 +17,15 @@ impl Stream {
     /// Allocates memory for the work that follows on the stream. In a capture this adds an alloc
     /// node. Outside one, the memory is the back end's own: no graph counter includes it, and it
     /// can have no peers.
+    ///
+    /// In a capture, a size of zero adds no node and gives a null address, which may be freed.
     pub fn malloc_async(&self, alloc: impl Into<Alloc>) -> Result<Address> {
         forbid_in_host_fn("malloc_async")?;
         let alloc: Alloc = alloc.into();
         let captured = self.captured(|recording| {
+            if alloc.size == 0 {
+                return Ok(Address(self.device.0.empty_buffers.allocate()));
+            }
             let node = recording.add(self.lane.id, alloc.clone().into())?;
             recording.graph.address(node)
         });
@@ -33,7 +38,8 @@ impl Stream {
         let (device, size) = (&self.device, checked_size(&[alloc.size])?);
         let ready = device.pool().prepare_fence(self.queue())?;
         // SAFETY: the stream is live.
-        let start = Address(unsafe { device.execution().allocate_async(self.lane.raw, size) }?);
+        let allocate = || unsafe { device.execution().allocate_async(self.lane.raw, size) };
+        let start = Address(device.pool().making_room(size, allocate)?);
         let extent = Extent { start, size, class: MemoryClass::StreamOrdered };
         device.0.registry.insert(Block::new(extent, ready.record(), device.0.graveyard.clone()));
         Ok(start)
@@ -44,10 +50,15 @@ impl Stream {
     /// [`Self::malloc_async`].
     pub fn free_async(&self, address: Address) -> Result<()> {
         forbid_in_host_fn("free_async")?;
-        if let Some(captured) =
-            self.captured(|recording| recording.add(self.lane.id, NodeParams::Free(address)))
-        {
-            return captured.map(drop);
+        let captured = self.captured(|recording| match address {
+            Address(0) => Ok(()),
+            _ => recording.add(self.lane.id, NodeParams::Free(address)).map(drop),
+        });
+        if let Some(outcome) = captured {
+            return outcome;
+        }
+        if self.device.0.empty_buffers.owns(address.0) {
+            return Ok(());
         }
         let (device, queue) = (&self.device, self.queue());
         let Some(mut block) = device.take_stream_ordered(address)? else {

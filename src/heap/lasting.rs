@@ -3,6 +3,7 @@
 use super::Heap;
 use crate::plan::{Plan, Policy};
 use crate::pool::{Backing, BackingOptions, LaunchOptions, Pool, Queue};
+use crate::unwind::log;
 use crate::{Error, Result};
 
 const CONTEXT_IS_DESTROYED: i32 = 709;
@@ -63,7 +64,7 @@ impl LastingHeap {
 impl Drop for LastingHeap {
     fn drop(&mut self) {
         if let Err(error) = self.destroy().or_else(|_| self.destroy()) {
-            tracing::warn!(%error, "a heap stays live until its pool is gone");
+            log!(warn, %error, "a heap stays live until its pool is gone");
         }
     }
 }

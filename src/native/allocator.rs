@@ -13,6 +13,7 @@ use super::signature::{SCRATCH_BYTES, scratch_word};
 use crate::backend::{Backend, BackendKind, MemoryKind};
 use crate::plan::Policy;
 use crate::pool::{Pool, PoolOptions, Queue};
+use crate::unwind::log;
 use crate::{Error, Result};
 
 /// The settings of an [`Allocator`].
@@ -161,7 +162,7 @@ impl Inner {
     pub(super) fn free_live(&self, queue: Queue, address: u64) -> Result<()> {
         match self.pool.free(queue, address) {
             Err(Error::NotLive { .. }) if self.options.lenient_frees => {
-                tracing::debug!("ignoring a free of {address:#x}, which is not live");
+                log!(debug, "ignoring a free of {address:#x}, which is not live");
             }
             outcome => outcome?,
         }

@@ -13,6 +13,7 @@ use super::sketch::{Reader, Role, Sketch};
 use super::{Allocator, RawExec, RawGraph, RawNode, RawStream, UpdateReport};
 use crate::plan::Layout;
 use crate::pool::{Backing, Fences, LaunchOptions, Reservation};
+use crate::unwind::log;
 use crate::{CaptureError, Error, Result, UpdateFailure};
 
 /// Both vendors' instantiation flags.
@@ -274,7 +275,7 @@ impl Drop for Exec {
         // SAFETY: the exec is ours alone. Both vendors let its launches finish.
         let calls = unsafe { self.allocator.0.driver.enter() };
         if let Err(error) = calls.and_then(|calls| calls.destroy_exec(self.raw)) {
-            tracing::debug!(%error, "an exec is leaked");
+            log!(debug, %error, "an exec is leaked");
         }
     }
 }

@@ -5,6 +5,7 @@ use super::contract::{complete, contract};
 use super::driver::{Calls, Driver};
 use super::sketch::{Reader, Role, Sketch};
 use super::{RawExec, RawGraph, RawNode};
+use crate::unwind::log;
 use crate::{Error, Result, hip_code};
 
 /// A copy of the caller's graph with no markers, or that graph itself if it cannot be copied.
@@ -45,7 +46,7 @@ impl Lowered {
         (self.copies.is_empty() && sketch.has_markers()).then(|| {
             sketch.each_marker(&mut |node, _| {
                 if let Err(error) = calls.disable(exec, node) {
-                    tracing::debug!(%error, "a marker runs as a memset");
+                    log!(debug, %error, "a marker runs as a memset");
                 }
             });
             sketch.marker_places()
@@ -78,7 +79,7 @@ impl Drop for Lowered {
         let Some(&copy) = self.copies.first() else { return };
         // SAFETY: the copy is ours alone, and an allocator's context outlives its execs.
         if let Err(error) = unsafe { self.driver.enter() }.and_then(|it| it.destroy_graph(copy)) {
-            tracing::debug!(%error, "a graph is leaked");
+            log!(debug, %error, "a graph is leaked");
         }
     }
 }

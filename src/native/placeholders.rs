@@ -16,6 +16,7 @@ use parking_lot::{Mutex, RwLock};
 use super::region::{Mapping, Region};
 use crate::backend::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
 use crate::plan::Buffer;
+use crate::unwind::log;
 use crate::{Error, Result, hip_code};
 
 /// The sizes of chunk, in pages. A mapping costs the same at any size, so large buffers get the
@@ -95,7 +96,7 @@ impl Placeholders {
             if kept.get(next).is_none_or(|buffer| buffer.address >= pages.end)
                 && let Err(error) = self.remove(region, pages)
             {
-                tracing::warn!(%error, "a placeholder stays until its address is next mapped");
+                log!(warn, %error, "a placeholder stays until its address is next mapped");
             }
         }
     }

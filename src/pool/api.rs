@@ -12,6 +12,7 @@ use super::{Counters, Fence, LaunchOptions, PoolOptions, Queue};
 use crate::backend::VirtualMemory;
 use crate::plan::Buffer;
 use crate::sync::{Condvar, Mutex};
+use crate::unwind::log;
 use crate::{Error, Result};
 
 /// The graph memory of one device. Clones refer to the same pool.
@@ -87,6 +88,18 @@ impl Pool {
         state.find_live(&(address..address.saturating_add(1))).map(|escape| state.buffer(escape))
     }
 
+    /// Whether a buffer at `address` is live, or will be after a launch of some backing.
+    #[allow(dead_code, reason = "only native graphs need it")]
+    pub(crate) fn has_escape_at(&self, address: u64) -> bool {
+        let state = self.0.state.lock();
+        let Some((_, region)) = state.region(address) else { return false };
+        region.tenants.iter().any(|&key| {
+            let tenant = &state.tenants[key];
+            let found = tenant.layout.escapes().binary_search_by_key(&address, |it| it.address);
+            found.is_ok_and(|index| tenant.handles > 0 || tenant.escapes.is_live(index))
+        })
+    }
+
     /// The live buffers whose graphs are all destroyed, by address. Only a free can end them.
     pub fn leaks(&self) -> Vec<Buffer> {
         self.0.state.lock().leaks()
@@ -106,8 +119,8 @@ impl Pool {
             in_use: state.chunks.in_use(),
             // A launch raises the peaks only once it has succeeded.
             peak_in_use: state.peak_in_use.max(state.chunks.in_use()),
-            reserved: state.reserved,
-            peak_reserved: state.peak_reserved.max(state.reserved),
+            reserved: state.reserved_with_overhead(),
+            peak_reserved: state.peak_reserved.max(state.reserved_with_overhead()),
             address_space: state.regions.values().map(|region| region.size).sum(),
         })
     }
@@ -123,7 +136,7 @@ impl Pool {
     pub fn reset_peak_reserved(&self) -> Result<()> {
         self.collect()?;
         let mut state = self.0.state.lock();
-        state.peak_reserved = state.reserved;
+        state.peak_reserved = state.reserved_with_overhead();
         Ok(())
     }
 
@@ -139,6 +152,7 @@ impl Pool {
         state.options = options;
         state.shed_excess();
         drop(state);
+        self.0.limit_overhead();
         // The settings are in force, so this call has not failed. What stays is swept later.
         let _ = self.0.sweep(|_| true);
         Ok(())
@@ -148,6 +162,7 @@ impl Pool {
     /// Cold launches and queries do this too. It does not wait for work.
     pub fn collect(&self) -> Result<()> {
         self.0.retire()?.shed_excess();
+        self.0.limit_overhead();
         self.0.sweep(|_| true)
     }
 
@@ -186,7 +201,8 @@ impl Pool {
         let bytes = state.chunks.heap.bytes();
         state.shed(0);
         drop(state);
-        self.0.sweep(|state| state.garbage.doomed == 0).inspect(|()| tracing::debug!(bytes, "trim"))
+        self.0.release_overhead();
+        self.0.sweep(|state| state.garbage.doomed == 0).inspect(|()| log!(debug, bytes, "trim"))
     }
 
     /// Waits for all work on the device, including work that the pool never saw.
@@ -228,7 +244,7 @@ impl Shared {
         // Each one: a fence's event may lie behind that of another which covers its work.
         fences.iter().try_for_each(Fence::wait)?;
         if !leaks.is_empty() {
-            leaks.iter().for_each(|buffer| tracing::warn!(%buffer, "never freed"));
+            leaks.iter().for_each(|buffer| log!(warn, %buffer, "never freed"));
             // Kernels that the pool never saw may be using them.
             self.memory.synchronize()?;
         }
@@ -248,7 +264,7 @@ impl Drop for Shared {
     fn drop(&mut self) {
         // If the driver keeps failing, leaking is the only safe course.
         if let Err(error) = self.shut_down().or_else(|_| self.shut_down()) {
-            tracing::warn!(%error, "a pool's memory is leaked");
+            log!(warn, %error, "a pool's memory is leaked");
         }
     }
 }

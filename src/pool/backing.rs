@@ -113,7 +113,8 @@ impl Backing {
     /// It blocks only where no stream can wait: to remap memory that unfinished work is using.
     ///
     /// With `auto_free`, a live buffer that another layout has at one of these addresses must go
-    /// before anything is mapped. It stays freed if the driver or `enqueue` then fails.
+    /// before anything is mapped, so the launch waits for all earlier work on `queue`. That buffer
+    /// stays freed if the driver or `enqueue` then fails.
     pub fn launch(
         &self,
         queue: Queue,
@@ -132,6 +133,21 @@ impl Backing {
         prepare: impl FnOnce() -> Result<()>,
     ) -> Result<Fence> {
         with_lease(&self.pool, Some(self.key), (queue, options.frees(&[]), false), prepare)
+    }
+
+    /// As [`Self::upload`], for an exec's. While a relative's buffer is live at its addresses, only
+    /// a launch may take them, so the work is left to that. A pinned backing promises its pages, and is refused.
+    #[allow(dead_code, reason = "only the graph layer needs it, and loom builds the pool alone")]
+    pub(crate) fn upload_or_leave(
+        &self,
+        queue: Queue,
+        options: LaunchOptions<'_>,
+        prepare: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        match self.upload(queue, options, prepare) {
+            Err(Error::StillLive { .. }) if !self.pinned => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 
     /// The fences after every launch that has returned.

@@ -23,6 +23,8 @@ pub(super) struct Request<'a> {
     /// Fences were polled just before this step.
     pub(super) polled: bool,
     pub(super) patient: bool,
+    /// All the work that was on its queue when it began has ended.
+    pub(super) queue_is_drained: bool,
     /// The bytes that it found in others' use and gave up, to report once the lock is released.
     pub(super) stolen: Cell<u64>,
 }
@@ -37,6 +39,8 @@ pub(super) enum Stop {
     Contend,
     /// Only this work's end lets it go on.
     Block(Fences),
+    /// Only the end of all earlier work on its queue lets it go on, even work that the pool never saw.
+    DrainQueue,
     /// This work's end would spare new memory.
     Linger(Fences),
 }

@@ -9,6 +9,7 @@ use super::drained::Drained;
 use crate::Result;
 use crate::backend::{RawEvent, RawStream, VirtualMemory};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
+use crate::unwind::{Deferred, log};
 
 /// Where a launch's work runs.
 #[derive(Clone, Copy, Debug)]
@@ -101,7 +102,7 @@ impl Drop for Events {
             // SAFETY: every fence is gone, so nothing else has this event.
             let destroy = || unsafe { self.memory.destroy_event(event) };
             if let Err(error) = destroy().or_else(|_| destroy()) {
-                tracing::warn!(%error, "an event is leaked");
+                log!(warn, %error, "an event is leaked");
             }
         }
     }
@@ -133,16 +134,21 @@ pub(crate) struct Unrecorded {
 
 impl Unrecorded {
     /// Makes the fence stand for all work now on the queue. The work cannot be called back, so this cannot fail.
-    pub(crate) fn record(mut self) -> Fence {
+    pub(crate) fn record(self) -> Fence {
+        self.record_deferring(&Deferred::default())
+    }
+
+    /// As [`Self::record`], and there is a fence even if the back end panics.
+    pub(super) fn record_deferring(mut self, panics: &Deferred) -> Fence {
         if let (Some(point), Some(stream)) = (&mut self.point, self.queue.stream) {
             let point = Arc::get_mut(point).expect("an unrecorded fence is not shared");
             point.stream = self.queue.id;
             point.order = point.events.recordings.fetch_add(1, Ordering::AcqRel);
             point.passed = AtomicBool::new(false);
             // SAFETY: the point owns its event, and the queue's maker vouched for the stream.
-            let recorded = unsafe { point.events.memory.record_event(point.event, stream) };
-            point.recorded =
-                recorded.inspect_err(|error| tracing::warn!(%error, "no fence")).is_ok();
+            let recorded =
+                panics.call(|| unsafe { point.events.memory.record_event(point.event, stream) });
+            point.recorded = recorded.inspect_err(|error| log!(warn, %error, "no fence")).is_ok();
         }
         Fence(self.point)
     }

@@ -14,11 +14,12 @@ use super::pressure::Turn;
 use super::state::{Escape, Shared, State};
 use super::tenant::TenantKey;
 use crate::sync::MutexGuard;
+use crate::unwind::{Deferred, log};
 use crate::{Error, Result};
 
 /// How often a launch may wait for memory and lose it again before others must stand back.
 const BLOCKS_BEFORE_TURN: u32 = 2;
-const LINGER_POLL: Duration = Duration::from_micros(100);
+pub(super) const LINGER_POLL: Duration = Duration::from_micros(100);
 
 /// What a launch has claimed.
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub(super) struct Claims {
     /// The tenants whose live buffers the work uses or frees.
     hosts: SmallVec<[TenantKey; 2]>,
     frees: SmallVec<[Escape; 2]>,
+    /// A buffer that it frees leniently, and that is not live.
+    ignored_free: Option<u64>,
     /// The work that the launch must follow.
     after: Fences,
     spare_fence: Option<Fence>,
@@ -52,10 +55,17 @@ pub(super) fn with_lease(
     (queue, options, runs): (Queue, LaunchOptions<'_>, bool),
     enqueue: impl FnOnce() -> Result<()>,
 ) -> Result<Fence> {
-    let (driver_limit, stolen) = (u64::MAX, Cell::new(0));
-    let request =
-        Request { queue, options, runs, driver_limit, polled: false, patient: true, stolen };
-    serve(pool, tenant, request, enqueue).inspect_err(|error| tracing::debug!(%error, "failure"))
+    let request = Request {
+        queue,
+        options,
+        runs,
+        driver_limit: u64::MAX,
+        polled: false,
+        patient: true,
+        queue_is_drained: false,
+        stolen: Cell::new(0),
+    };
+    serve(pool, tenant, request, enqueue).inspect_err(|error| log!(debug, %error, "failure"))
 }
 
 fn serve(
@@ -72,7 +82,7 @@ fn serve(
         let mut lease = Lease { pool, claims, runs, fence: None, ended: false };
         let (Some(key), Some(unborn)) = (tenant, lease.claims.unborn.take()) else { break lease };
         if let bytes @ 1.. = request.stolen.take() {
-            tracing::debug!(bytes, "steal");
+            log!(debug, bytes, "steal");
         }
         let Err(error) = pool.remap(key, &unborn) else { break lease };
         drop(lease);
@@ -84,13 +94,23 @@ fn serve(
     // If `enqueue` panics, some of its work may be running, so the lease must end with a fence.
     lease.fence = Some(fence);
     enqueue().inspect_err(|_| lease.fence = None)?;
-    Ok(lease.end())
+    let fence = lease.end();
+    if let Some(address) = lease.claims.ignored_free
+        && !std::mem::replace(&mut pool.state.lock().warned_of_ignored_free, true)
+    {
+        log!(
+            warn,
+            "a launch frees the buffer at {address:#x}, which is not live. If the graph uses it too, results may be wrong; strict frees (GRAPHMEM_FREES=strict) refuse such a launch. This is said once"
+        );
+    }
+    Ok(fence)
 }
 
 impl Lease<'_> {
     fn end(&mut self) -> Fence {
         self.ended = true;
-        let fence = self.fence.take().map(Unrecorded::record);
+        let panics = Deferred::default();
+        let fence = self.fence.take().map(|fence| fence.record_deferring(&panics));
         let mut state = self.pool.state.lock();
         if let Some(fence) = &fence {
             state.commit(&self.claims, fence, self.runs);
@@ -152,6 +172,11 @@ impl Shared {
                 Stop::Block(fences) => {
                     drop(state);
                     fences.wait()?;
+                }
+                Stop::DrainQueue => {
+                    drop(state);
+                    self.events.prepare(request.queue, None)?.record().wait()?;
+                    request.queue_is_drained = true;
                 }
                 Stop::Linger(fences) => {
                     request.patient = linger(state, &fences, &mut lingering_since)?
@@ -225,7 +250,13 @@ impl State {
             if neighbours.any(|&key| self.tenants[key].claimed) {
                 return Err(Stop::AwaitClaim);
             }
-            let escape = self.find_live(&range)?;
+            let escape = match self.find_live(&range) {
+                Err(Error::NotLive { address }) if frees && request.options.lenient_frees => {
+                    claims.ignored_free = Some(address);
+                    continue;
+                }
+                found => found?,
+            };
             if claims
                 .tenant
                 .is_some_and(|key| !touching(&self.tenants[key].layout, &range).is_empty())
@@ -264,7 +295,7 @@ impl State {
             .for_each(|escape| self.tenants[escape.tenant].escapes.free(escape.index));
         let Some(key) = claims.tenant else { return };
         self.peak_in_use = self.peak_in_use.max(self.chunks.in_use());
-        self.peak_reserved = self.peak_reserved.max(self.reserved);
+        self.raise_peak_reserved();
         let tenant = &mut self.tenants[key];
         // The queue waited for all the old fences, so the new one stands for them.
         tenant.spare_fence = tenant.launches.replace(fence.clone());

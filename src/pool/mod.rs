@@ -34,11 +34,13 @@ mod fence;
 mod free_heap;
 mod lease;
 mod options;
+mod overhead;
 mod peers;
 mod pressure;
 mod relatives;
 mod remap;
 mod retire;
+mod room;
 mod select;
 mod state;
 mod sweep;
@@ -53,6 +55,8 @@ pub use backing::Backing;
 pub(crate) use fence::Fences;
 pub use fence::{Fence, Queue};
 pub use options::{BackingOptions, Counters, LaunchOptions, PoolOptions};
+#[allow(unused_imports, reason = "only native graphs need it")]
+pub(crate) use overhead::Overhead;
 
 /// The most mappings that a backing takes beyond its layout's own, to share other backings' chunks.
 ///

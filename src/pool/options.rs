@@ -76,6 +76,7 @@ pub struct LaunchOptions<'a> {
     pub(super) auto_free: bool,
     pub(super) uses: &'a [Range<u64>],
     pub(super) frees: &'a [u64],
+    pub(super) lenient_frees: bool,
 }
 
 impl<'a> LaunchOptions<'a> {
@@ -101,6 +102,12 @@ impl<'a> LaunchOptions<'a> {
     #[must_use]
     pub fn frees(self, frees: &'a [u64]) -> Self {
         Self { frees, ..self }
+    }
+
+    /// Passes over those of [`Self::frees`] that are not live, with one warning for the pool.
+    #[allow(dead_code, reason = "only native graphs need it")]
+    pub(crate) fn lenient_frees(self, lenient_frees: bool) -> Self {
+        Self { lenient_frees, ..self }
     }
 
     /// Whether the work uses or frees the buffer with these bytes.

@@ -104,6 +104,10 @@ impl State {
             }
         }
         eviction.auto_freed.dedup();
+        // AutoFreeOnLaunch frees a buffer after the work on the stream, and any kernel there may use it.
+        if !eviction.auto_freed.is_empty() && !request.queue_is_drained {
+            return Err(Stop::DrainQueue);
+        }
         // An unmap does not wait for running work, and no stream can be made to wait for one.
         if unfinished.have_passed() { Ok(eviction) } else { Err(Stop::Block(unfinished)) }
     }

@@ -11,6 +11,7 @@ use super::state::{Shared, State};
 use super::tenant::{Mapping, TenantKey};
 use crate::Result;
 use crate::backend::{Access, RawChunk};
+use crate::unwind::{Deferred, log};
 
 /// Adjacent mappings that need the same access.
 struct Run {
@@ -20,24 +21,37 @@ struct Run {
 }
 
 /// Runs `step` on each item until one fails, and returns the outputs so far with that outcome.
-fn until_failure<T, U>(items: &[T], step: impl Fn(&T) -> Result<U>) -> (Vec<U>, Result<()>) {
+fn until_failure<T, U>(
+    items: &[T],
+    panics: &Deferred,
+    step: impl Fn(&T) -> Result<U>,
+) -> (Vec<U>, Result<()>) {
     let mut outputs = Vec::with_capacity(items.len());
-    let outcome = items.iter().try_for_each(|item| step(item).map(|output| outputs.push(output)));
-    (outputs, outcome)
+    for item in items {
+        match panics.call(|| step(item)) {
+            Ok(output) => outputs.push(output),
+            Err(error) => return (outputs, Err(error)),
+        }
+    }
+    (outputs, Ok(()))
 }
 
 impl Shared {
     pub(super) fn remap(&self, key: TenantKey, unborn: &[ChunkKey]) -> Result<()> {
-        let outcome = (self.clear_the_way(key, unborn))
-            .and_then(|()| self.create(unborn))
-            .and_then(|()| self.map(key))
-            .and_then(|()| self.grant(key));
+        let panics = Deferred::default();
+        let outcome = panics.call(|| {
+            self.clear_the_way(key, unborn)?;
+            self.limit_overhead();
+            self.create(unborn, &panics)?;
+            self.map(key, &panics)?;
+            self.grant(key, &panics)
+        });
         let mut state = self.state.lock();
         if outcome.is_ok() {
             state.finish_remap(key, unborn);
             let (bytes, reserved) = (state.tenants[key].layout.footprint_bytes(), state.reserved);
             drop(state);
-            tracing::debug!(bytes, new_chunks = unborn.len(), reserved, "remap");
+            log!(debug, bytes, new_chunks = unborn.len(), reserved, "remap");
         } else {
             state.undo_remap(key, unborn);
             drop(state);
@@ -60,7 +74,7 @@ impl Shared {
             .or_else(|error| if is_clear(&self.state.lock()) { Ok(()) } else { Err(error) })
     }
 
-    fn create(&self, unborn: &[ChunkKey]) -> Result<()> {
+    fn create(&self, unborn: &[ChunkKey], panics: &Deferred) -> Result<()> {
         if unborn.is_empty() {
             return Ok(());
         }
@@ -68,7 +82,7 @@ impl Shared {
             let state = self.state.lock();
             unborn.iter().map(|&chunk| state.chunks.all[chunk].size).collect()
         };
-        let (created, outcome) = until_failure(&sizes, |&size| self.memory.create(size));
+        let (created, outcome) = until_failure(&sizes, panics, |&size| self.memory.create(size));
         let mut state = self.state.lock();
         for ((&chunk, raw), size) in unborn.iter().zip(created).zip(sizes) {
             state.chunks.all[chunk].raw = Some(raw);
@@ -78,9 +92,9 @@ impl Shared {
         outcome
     }
 
-    fn map(&self, key: TenantKey) -> Result<()> {
+    fn map(&self, key: TenantKey, panics: &Deferred) -> Result<()> {
         let missing = self.state.lock().missing_mappings(key);
-        let (mapped, outcome) = until_failure(&missing, |&(address, mapping, raw)| {
+        let (mapped, outcome) = until_failure(&missing, panics, |&(address, mapping, raw)| {
             // SAFETY: the claim keeps the chunk alive and relatives away, and the range was swept.
             unsafe { self.memory.map(address, mapping.size, raw) }.map(|()| (address, mapping))
         });
@@ -92,9 +106,9 @@ impl Shared {
         outcome
     }
 
-    fn grant(&self, key: TenantKey) -> Result<()> {
+    fn grant(&self, key: TenantKey, panics: &Deferred) -> Result<()> {
         let runs = self.state.lock().ungranted_runs(key);
-        let (granted, outcome) = until_failure(&runs, |run| {
+        let (granted, outcome) = until_failure(&runs, panics, |run| {
             let access = Access::new(run.reservation, run.pages.clone(), &run.peers);
             // SAFETY: a run is whole, adjacent mappings of one reservation, which the claim protects.
             unsafe { self.memory.set_access(&access) }.map(|()| access.pages)
@@ -111,7 +125,7 @@ impl Shared {
 impl State {
     fn finish_remap(&mut self, key: TenantKey, unborn: &[ChunkKey]) {
         self.tenants[key].complete = true;
-        self.peak_reserved = self.peak_reserved.max(self.reserved);
+        self.raise_peak_reserved();
         for &chunk in unborn {
             // The rest of a split chunk was held only to be created.
             if self.chunks.all[chunk].users.iter().all(|user| user.tenant != key) {

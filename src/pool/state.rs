@@ -11,6 +11,7 @@ use super::chunk::{ChunkKey, Chunks, User};
 use super::drained::Drained;
 use super::escapes::{bytes_of, touching};
 use super::fence::Events;
+use super::overhead::Overhead;
 use super::sweep::Garbage;
 use super::tenant::{Tenant, TenantKey, Tile};
 use crate::backend::VirtualMemory;
@@ -49,6 +50,9 @@ pub(super) struct State {
     pub(super) garbage: Garbage,
     /// A launch that kept losing its race for memory goes next, and others wait.
     pub(super) turn_taken: bool,
+    pub(super) warned_of_ignored_free: bool,
+    pub(super) overhead: Option<Arc<dyn Overhead>>,
+    /// The bytes of the chunks that exist.
     pub(super) reserved: u64,
     pub(super) peak_reserved: u64,
     pub(super) peak_in_use: u64,

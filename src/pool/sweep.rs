@@ -3,6 +3,7 @@
 use super::state::{Shared, State};
 use super::tenant::Mapping;
 use crate::backend::RawChunk;
+use crate::unwind::{Deferred, log};
 use crate::{Error, Result};
 
 /// What nothing uses any more, but the driver still has.
@@ -26,12 +27,13 @@ impl Garbage {
 /// Tries `remove` on every item, and returns those that went and those that stay.
 fn try_each<T>(
     items: Vec<T>,
+    panics: &Deferred,
     failure: &mut Option<Error>,
     remove: impl Fn(&T) -> Result<()>,
 ) -> (Vec<T>, Vec<T>) {
-    items
-        .into_iter()
-        .partition(|item| remove(item).map_err(|error| failure.get_or_insert(error)).is_ok())
+    items.into_iter().partition(|item| {
+        panics.call(|| remove(item)).map_err(|error| failure.get_or_insert(error)).is_ok()
+    })
 }
 
 impl Shared {
@@ -39,6 +41,7 @@ impl Shared {
     ///
     /// A sweeper waits for nothing while it has garbage in hand, so a claim may be held across this.
     pub(super) fn sweep(&self, done: impl Fn(&State) -> bool) -> Result<()> {
+        let panics = Deferred::default();
         let mut state = self.state.lock();
         loop {
             if !state.garbage.is_listed() {
@@ -55,15 +58,15 @@ impl Shared {
             drop(state);
 
             let (memory, mut failure) = (&self.memory, None);
-            let mappings = try_each(mappings, &mut failure, |&(address, mapping)| {
+            let mappings = try_each(mappings, &panics, &mut failure, |&(address, mapping)| {
                 // SAFETY: only an idle mapping becomes garbage, and we alone took it off the list.
                 unsafe { memory.unmap(address, mapping.size) }
             });
-            let chunks = try_each(chunks, &mut failure, |&(raw, size)| {
+            let chunks = try_each(chunks, &panics, &mut failure, |&(raw, size)| {
                 // SAFETY: a chunk is listed once its last mapping is gone.
                 unsafe { memory.release(raw, size) }
             });
-            let reservations = try_each(reservations, &mut failure, |&(base, size)| {
+            let reservations = try_each(reservations, &panics, &mut failure, |&(base, size)| {
                 // SAFETY: a reservation is listed once it has no owner, tenant or mapping.
                 unsafe { memory.unreserve(base, size) }
             });
@@ -78,7 +81,8 @@ impl Shared {
             state.garbage.sweepers -= 1;
             self.changed.notify_all();
             if let Some(error) = failure {
-                tracing::warn!(%error, "garbage stays listed, for the next sweep");
+                drop(state);
+                log!(warn, %error, "garbage stays listed, for the next sweep");
                 return Err(error);
             }
         }

@@ -14,6 +14,7 @@ use crate::backend::{
     Access, Arguments, Command, Execution, Fill, Launch, ModuleSource, RawChunk, RawExec,
     RawFunction, RawStream, SelfTest, Step, Transfer,
 };
+use crate::unwind::log;
 use crate::{Result, hip_code};
 
 /// What the device did wrong, if anything.
@@ -239,7 +240,7 @@ impl<'a> Rig<'a> {
 impl Drop for Rig<'_> {
     fn drop(&mut self) {
         if let Err(error) = self.take_down() {
-            tracing::warn!(%error, "the self-test's memory is leaked");
+            log!(warn, %error, "the self-test's memory is leaked");
         }
     }
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use crate::Result;
 use crate::backend::source::HostKernel;
 use crate::backend::{Fill, HostLaunch, HostTask, Launch, Strided, Transfer};
-use crate::{Error, Result};
+use crate::unwind::catch;
 
 /// Held by every fill, transfer and access to host memory. Safe code can put two of them on the
 /// same bytes with no order between them, which on this back end would otherwise be a data race.
@@ -64,7 +65,7 @@ impl Work {
     pub(super) unsafe fn run(&self, engine: &CopyEngine) -> Result<()> {
         match self {
             Self::Kernel { name, kernel, launch } => {
-                return Error::catch(|| format!("kernel {name:?}"), || kernel(&HostLaunch(launch)));
+                return catch(|| format!("kernel {name:?}"), || kernel(&HostLaunch(launch)));
             }
             Self::Fill(fill) => {
                 let _engine = engine.lock();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::backend::HostTask;
+use crate::unwind::{Contained, catch};
 use crate::{Error, Result};
 
 thread_local! {
@@ -30,21 +31,23 @@ pub(in crate::graph) type PanicSlot = Arc<Mutex<Option<Error>>>;
 /// It may read and write a [`HostAllocation`](crate::HostAllocation). The graph layer's calls that
 /// reach the driver are refused there. Those of a pool or a back end are not checked: make none, and
 /// do not drop the last [`Device`](crate::Device), or the stream may wait for itself. If it panics,
-/// the device's next synchronize, on any stream, reports that.
+/// the device's next synchronize, on any stream, reports that. A panic in its destructor goes no
+/// further than the panic hook.
 #[derive(Clone)]
 pub struct HostFn(Arc<dyn Fn() + Send + Sync>);
 
 impl HostFn {
     /// Wraps a function, which runs once for each launch.
     pub fn new(function: impl Fn() + Send + Sync + 'static) -> Self {
-        Self(Arc::new(function))
+        let function = Contained::new(function);
+        Self(Arc::new(move || (*function)()))
     }
 
     pub(in crate::graph) fn task(&self, panics: PanicSlot) -> Arc<HostTask> {
         let function = self.0.clone();
         Arc::new(HostTask(Box::new(move || {
             let outer = IN_HOST_FN.replace(true);
-            let outcome = Error::catch(|| "a host function".to_owned(), &*function);
+            let outcome = catch(|| "a host function".to_owned(), &*function);
             IN_HOST_FN.set(outer);
             if let Err(error) = outcome {
                 panics.lock().get_or_insert(error);

@@ -22,6 +22,7 @@ use super::Hip;
 use crate::backend::gpu::table::{
     AccessDescriptor, ChunkProperties, Handle, Location, Vendor, call, returned,
 };
+use crate::unwind::log;
 use crate::{Error, Result, hip_code};
 
 /// How often a map that silently failed is made again, before that is reported.
@@ -89,7 +90,8 @@ impl Ledger {
         unsafe { call!(hip, table.release, chunk) }?;
         // Any other figure may be another thread's or process's doing, and proves nothing.
         if before.is_some() && free() == before && !self.warned_of_kept_memory.swap(true, Relaxed) {
-            tracing::warn!(
+            log!(
+                warn,
                 bytes = size,
                 "ROCm did not return released memory; it may keep it until the graphs that mapped it are destroyed"
             );
