@@ -167,6 +167,11 @@ impl Error {
         }
     }
 
+    #[cfg(any(feature = "cuda", feature = "hip"))]
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.hip_code() == hip_code::OUT_OF_MEMORY
+    }
+
     pub(crate) fn invalid(what: &'static str, reason: impl Into<String>) -> Self {
         Self::Invalid { what, reason: reason.into() }
     }

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use graphmem::native::RawStream;
 use graphmem::{Result, hip_code};
@@ -17,6 +19,19 @@ thread_local! {
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
     /// Our last refusal, which the real runtime knows nothing of.
     pub(crate) static LAST_ERROR: Cell<Status> = const { Cell::new(0) };
+}
+
+/// In a forked child the device is gone, and our locks may be held by threads that are too.
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Leaves every call to the real runtime, in any child that is forked from now on.
+pub(crate) fn watch_for_forks() {
+    extern "C" fn in_child() {
+        IS_FORKED.store(true, Relaxed);
+    }
+    static ONCE: Once = Once::new();
+    // SAFETY: the handler only stores a flag.
+    ONCE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
 /// A handler may rely on the arguments being what the function's contract says they are.
@@ -39,7 +54,7 @@ pub(crate) unsafe fn dispatch(
     handler: Handler,
 ) -> Status {
     let call = Call { runtime, symbol, words };
-    if IS_INSIDE.replace(true) {
+    if IS_FORKED.load(Relaxed) || IS_INSIDE.replace(true) {
         return call.real();
     }
     // SAFETY: the caller's promise.

@@ -3,12 +3,14 @@
 //! The vendor may hold graph memory too, for allocations that were left to it, so both are asked.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use graphmem::native::Allocator;
-use graphmem::pool::Pool;
-use graphmem::{Error, Result, hip_code};
+use graphmem::pool::Counters;
+use graphmem::{Error, Policy, Result, hip_code};
 
 use crate::call::{Call, LAST_ERROR, one, output};
+use crate::settings::SETTINGS;
 use crate::symbols::{Status, real};
 
 enum Attribute {
@@ -39,6 +41,21 @@ fn ask_vendor(call: &Call) -> Option<Status> {
     Some(status)
 }
 
+fn counters(allocators: &[Arc<Allocator>]) -> Result<Vec<Counters>> {
+    allocators.iter().map(|allocator| allocator.pool().counters()).collect()
+}
+
+/// CUDA's `UsedMemHigh` is never below a `UsedMemCurrent` that it has reported. ROCm's counts only
+/// memory in use at once, and the `exact` policy is there to give ROCm's figures.
+fn used_floor(call: &Call, used: u64) -> u64 {
+    let mut floors = call.runtime.used_floors.lock();
+    let floor = floors.entry(call.words[0] as u32).or_default();
+    if SETTINGS.as_ref().is_some_and(|settings| settings.policy != Policy::ExactSize) {
+        *floor = used.max(*floor);
+    }
+    *floor
+}
+
 pub(crate) unsafe fn get_attribute(call: &Call) -> Result<Status> {
     let allocators = call.runtime.on_device(call.words[0] as u32);
     let (Some(attribute), 1.., 1..) = (attribute(call), call.words[2], allocators.len()) else {
@@ -49,15 +66,15 @@ pub(crate) unsafe fn get_attribute(call: &Call) -> Result<Status> {
     if let Some(status @ 1..) = ask_vendor(&unsafe { call.with(2, &raw mut total as u64) }) {
         return Ok(status);
     }
-    for allocator in allocators {
-        let counters = allocator.pool().counters()?;
-        total += match attribute {
-            Attribute::Used => counters.mapped,
-            Attribute::UsedPeak => counters.peak_in_use,
-            Attribute::Reserved => counters.reserved,
-            Attribute::ReservedPeak => counters.peak_reserved,
-        };
-    }
+    let all = counters(&allocators)?;
+    let sum = |field: fn(&Counters) -> u64| all.iter().map(field).sum::<u64>();
+    let floor = used_floor(call, sum(|it| it.mapped));
+    total += match attribute {
+        Attribute::Used => sum(|it| it.mapped),
+        Attribute::UsedPeak => sum(|it| it.peak_in_use).max(floor),
+        Attribute::Reserved => sum(|it| it.reserved),
+        Attribute::ReservedPeak => sum(|it| it.peak_reserved),
+    };
     // SAFETY: the third argument is where the value goes.
     *unsafe { output(call.words[2]) }.expect("it is not null") = total;
     Ok(0)
@@ -68,16 +85,23 @@ pub(crate) unsafe fn set_attribute(call: &Call) -> Result<Status> {
     if allocators.is_empty() {
         return call.pass();
     }
-    // SAFETY: the third argument points to the value.
-    let reset = match (attribute(call), unsafe { one::<u64>(call.words[2]) }) {
-        (Some(Attribute::UsedPeak), Some(0)) => Pool::reset_peak_in_use,
-        (Some(Attribute::ReservedPeak), Some(0)) => Pool::reset_peak_reserved,
+    // The value is read only for an attribute that has one.
+    // SAFETY: the third argument points to it.
+    let is_zero = || unsafe { one::<u64>(call.words[2]) } == Some(&0);
+    match attribute(call) {
+        Some(Attribute::UsedPeak) if is_zero() => {
+            allocators.iter().try_for_each(|allocator| allocator.pool().reset_peak_in_use())?;
+            let used = counters(&allocators)?.iter().map(|it| it.mapped).sum();
+            call.runtime.used_floors.lock().insert(call.words[0] as u32, used);
+        }
+        Some(Attribute::ReservedPeak) if is_zero() => {
+            allocators.iter().try_for_each(|allocator| allocator.pool().reset_peak_reserved())?;
+        }
         _ => {
             let reason = "only the two high marks can be set, and only to zero".to_owned();
             return Err(Error::Invalid { what: "attribute", reason });
         }
-    };
-    allocators.iter().try_for_each(|allocator| reset(allocator.pool()))?;
+    }
     Ok(ask_vendor(call).unwrap_or(0))
 }
 
@@ -98,6 +122,8 @@ pub(crate) unsafe fn reset(call: &Call) -> Result<Status> {
         let execs: Vec<_> = runtime.execs.write().extract_if(|_, it| here(&it.allocator)).collect();
         let allocators: Vec<_> = runtime.allocators.write().extract_if(.., |it| here(it)).collect();
         runtime.pools.lock().retain(|_, owner| *owner != device);
+        runtime.decoy_buffers.lock().remove(&device);
+        runtime.used_floors.lock().remove(&device);
         drop((execs, allocators));
     }
     call.pass()

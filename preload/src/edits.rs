@@ -8,15 +8,18 @@ use graphmem::native::RawNode;
 use graphmem::{Error, Result, hip_code};
 
 use crate::call::{Call, one};
-use crate::layouts::{self, CopyParams};
+use crate::layouts::{self, CopyParams, DriverCopyParams};
 use crate::symbols::{Status, real};
 
-/// Where a call has the addresses of a memset or a copy.
+/// The addresses at which a memset or a copy starts. Zero stands for none.
+type Ends = [u64; 2];
+
+/// Where a call has its [`Ends`].
 pub(crate) trait Addresses {
     /// # Safety
     ///
     /// The call has such arguments.
-    unsafe fn prepare(call: &Call) -> Result<()>;
+    unsafe fn of(call: &Call) -> Ends;
 }
 
 /// It names no memory.
@@ -27,73 +30,85 @@ pub(crate) struct Direct<const A: usize, const B: usize>;
 pub(crate) struct Memset<const AT: usize>;
 /// An argument points to a 3D copy's parameters.
 pub(crate) struct Memcpy<const AT: usize>;
+/// As [`Memcpy`], in the driver's form.
+pub(crate) struct DriverMemcpy<const AT: usize>;
 /// An argument points to the parameters of any node.
 pub(crate) struct Any<const AT: usize>;
 
-fn prepare(call: &Call, addresses: [u64; 2]) -> Result<()> {
-    let owned = addresses.into_iter().filter_map(|at| Some((call.runtime.owner(at)?, at)));
-    { owned }.try_for_each(|(allocator, address)| allocator.prepare_address(address))
-}
-
-unsafe fn prepare_memset(call: &Call, params: u64) -> Result<()> {
+unsafe fn addresses_of_memset(params: u64) -> Ends {
     // SAFETY: both vendors' parameters start with the address.
-    unsafe { one(params) }.map_or(Ok(()), |&address| prepare(call, [address, 0]))
+    [unsafe { one(params) }.copied().unwrap_or(0), 0]
 }
 
-unsafe fn prepare_copy(call: &Call, params: u64) -> Result<()> {
+unsafe fn addresses_of_copy(params: u64) -> Ends {
     // SAFETY: the caller says that they are a copy's.
-    unsafe { one(params) }.map_or(Ok(()), |copy: &CopyParams| prepare(call, [copy.from, copy.to]))
+    unsafe { one(params) }.map_or([0; 2], |copy: &CopyParams| [copy.from, copy.to])
 }
 
-pub(crate) unsafe fn prepare_any(call: &Call, params: u64) -> Result<()> {
+pub(crate) unsafe fn addresses_of_any(params: u64) -> Ends {
     let own = params.wrapping_add(layouts::OWN_PARAMS);
     // SAFETY: a node's parameters start with its type.
     match unsafe { one::<c_int>(params) }.copied() {
         // SAFETY: the type says what `own` is.
-        Some(layouts::NODE_MEMSET) => unsafe { prepare_memset(call, own) },
+        Some(layouts::NODE_MEMSET) => unsafe { addresses_of_memset(own) },
         // SAFETY: as above.
-        Some(layouts::NODE_COPY) => unsafe { prepare_copy(call, own + layouts::COPY_PARAMS) },
-        _ => Ok(()),
+        Some(layouts::NODE_COPY) => unsafe { addresses_of_copy(own + layouts::COPY_PARAMS) },
+        _ => [0; 2],
     }
 }
 
 impl Addresses for Nothing {
-    unsafe fn prepare(_: &Call) -> Result<()> {
-        Ok(())
+    unsafe fn of(_: &Call) -> Ends {
+        [0; 2]
     }
 }
 
 impl<const A: usize, const B: usize> Addresses for Direct<A, B> {
-    unsafe fn prepare(call: &Call) -> Result<()> {
-        prepare(call, [call.words[A], call.words[B]])
+    unsafe fn of(call: &Call) -> Ends {
+        [call.words[A], call.words[B]]
     }
 }
 
 impl<const AT: usize> Addresses for Memset<AT> {
-    unsafe fn prepare(call: &Call) -> Result<()> {
+    unsafe fn of(call: &Call) -> Ends {
         // SAFETY: the caller's promise.
-        unsafe { prepare_memset(call, call.words[AT]) }
+        unsafe { addresses_of_memset(call.words[AT]) }
     }
 }
 
 impl<const AT: usize> Addresses for Memcpy<AT> {
-    unsafe fn prepare(call: &Call) -> Result<()> {
+    unsafe fn of(call: &Call) -> Ends {
         // SAFETY: the caller's promise.
-        unsafe { prepare_copy(call, call.words[AT]) }
+        unsafe { addresses_of_copy(call.words[AT]) }
+    }
+}
+
+impl<const AT: usize> Addresses for DriverMemcpy<AT> {
+    unsafe fn of(call: &Call) -> Ends {
+        // SAFETY: the caller's promise.
+        unsafe { one(call.words[AT]) }
+            .map_or([0; 2], |copy: &DriverCopyParams| [copy.from, copy.to])
     }
 }
 
 impl<const AT: usize> Addresses for Any<AT> {
-    unsafe fn prepare(call: &Call) -> Result<()> {
+    unsafe fn of(call: &Call) -> Ends {
         // SAFETY: the caller's promise.
-        unsafe { prepare_any(call, call.words[AT]) }
+        unsafe { addresses_of_any(call.words[AT]) }
     }
+}
+
+/// Makes the real call while the driver accepts nodes on whichever ends are graphmem's buffers.
+pub(crate) fn pass_on(call: &Call, ends: Ends) -> Result<Status> {
+    let owners = call.runtime.all().into_iter().filter(|it| ends.iter().any(|&end| it.owns(end)));
+    let _loans = owners.map(|allocator| allocator.lend(ends)).collect::<Result<Vec<_>>>()?;
+    call.pass()
 }
 
 /// Adds a node to a graph.
 pub(crate) unsafe fn add<A: Addresses>(call: &Call) -> Result<Status> {
     // SAFETY: the export names the call's own arguments.
-    unsafe { A::prepare(call) }.and_then(|()| call.pass())
+    pass_on(call, unsafe { A::of(call) })
 }
 
 /// Puts a memset or a copy on a stream. In a capture it may name a buffer that is not live yet.
@@ -101,7 +116,7 @@ pub(crate) unsafe fn enqueue<A: Addresses, const STREAM: usize>(call: &Call) -> 
     let serves_any = !call.runtime.allocators.read().is_empty();
     if serves_any && call.runtime.is_capturing(call.stream(call.words[STREAM]).0) {
         // SAFETY: the export names the call's own arguments.
-        unsafe { A::prepare(call) }?;
+        return unsafe { add::<A>(call) };
     }
     call.pass()
 }
@@ -118,14 +133,17 @@ pub(crate) unsafe fn on_node<A: Addresses>(call: &Call) -> Result<Status> {
 pub(crate) unsafe fn on_exec<A: Addresses>(call: &Call) -> Result<Status> {
     let [exec, node, ..] = call.words;
     // SAFETY: the export names the call's own arguments.
-    unsafe { A::prepare(call) }?;
-    let Some(served) = call.runtime.exec(exec) else { return call.pass() };
+    let ends = unsafe { A::of(call) };
+    let Some(served) = call.runtime.exec(exec) else { return pass_on(call, ends) };
     // SAFETY: that is a node.
     unsafe { refuse_memory_node(call, node) }?;
+    let exec = served.exec.read();
     // SAFETY: the program gave this node to the runtime.
-    let node = unsafe { served.exec.read().node(RawNode(node)) }?;
+    let node = unsafe { exec.node(RawNode(node)) }?;
+    // SAFETY: this is the exec that the program's handle stands for.
+    let call = unsafe { call.with(0, exec.raw().0) };
     // SAFETY: this is the node that the exec knows.
-    unsafe { call.with(1, node.0) }.pass()
+    pass_on(&unsafe { call.with(1, node.0) }, ends)
 }
 
 pub(crate) unsafe fn set_exec_child(call: &Call) -> Result<Status> {
@@ -149,7 +167,7 @@ pub(crate) unsafe fn set_exec_any(call: &Call) -> Result<Status> {
     unsafe { on_exec::<Any<2>>(call) }
 }
 
-/// The vendor would take a marker for the memset that it is.
+/// The vendor would take a marker for the memset or host node that it is.
 unsafe fn refuse_memory_node(call: &Call, node: u64) -> Result<()> {
     // SAFETY: the program gave this node to the runtime.
     match unsafe { call.runtime.memory_node(node) } {

@@ -5,16 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use graphmem::native::{Allocator, Exec, ExecOptions, RawGraph, RawStream, UpdateReport};
-use graphmem::{Error, Result, UpdateFailure};
+use graphmem::{Error, Result, UpdateFailure, hip_code};
 use parking_lot::RwLock;
 
-use crate::call::{Call, output};
+use crate::call::{Call, one, output};
 use crate::layouts::{CudaInstantiateParams, CudaUpdateResult, HipInstantiateParams};
 use crate::runtime::Served;
 use crate::settings::SETTINGS;
+use crate::streams::relaxed;
 use crate::symbols::Status;
+use crate::{decoy, room};
 
 const UPLOAD: u64 = 2;
+const DEVICE_LAUNCH: u64 = 4;
 
 /// Both vendors' results, of an instantiation or an update, that name no cause.
 const SUCCEEDED: c_int = 0;
@@ -24,12 +27,40 @@ const FAILED: c_int = 1;
 pub(crate) unsafe fn instantiate(call: &Call) -> Result<Status> {
     let flags = if call.runtime.is_cuda() { call.words[2] } else { 0 };
     // SAFETY: the call starts with the exec and the graph.
-    unsafe { make(call, flags, None) }.map_or_else(|| call.pass(), |made| made.map(|()| 0))
+    unsafe { instantiate_plainly(call, flags) }
 }
 
 pub(crate) unsafe fn instantiate_with_flags(call: &Call) -> Result<Status> {
     // SAFETY: the call starts with the exec and the graph.
-    unsafe { make(call, call.words[2], None) }.map_or_else(|| call.pass(), |made| made.map(|()| 0))
+    unsafe { instantiate_plainly(call, call.words[2]) }
+}
+
+unsafe fn instantiate_plainly(call: &Call, flags: u64) -> Result<Status> {
+    // SAFETY: the caller's promise.
+    match unsafe { make(call, flags, None) } {
+        Some(made) => made.map(|()| 0),
+        // SAFETY: as above.
+        None => unsafe { leave_to_vendor(call) },
+    }
+}
+
+/// Passes on the instantiation of a graph that has none of our buffers.
+unsafe fn leave_to_vendor(call: &Call) -> Result<Status> {
+    let status = room::pass(call, 0, None);
+    // SAFETY: the first argument is where the exec went.
+    if let (0, Some(handle)) = (status, unsafe { one(call.words[0]) }) {
+        let displaced = call.runtime.execs.write().remove(handle);
+        discard_displaced(displaced);
+    }
+    Ok(status)
+}
+
+/// An exec whose handle has come back was destroyed behind our back. If that was a decoy, the real
+/// one is still ours to destroy.
+fn discard_displaced(served: Option<Arc<Served>>) {
+    if served.as_ref().is_some_and(|served| !served.has_decoy) {
+        std::mem::forget(served);
+    }
 }
 
 pub(crate) unsafe fn instantiate_with_params(call: &Call) -> Result<Status> {
@@ -45,7 +76,10 @@ pub(crate) unsafe fn instantiate_with_params(call: &Call) -> Result<Status> {
     let Some((flags, stream, node, result)) = fields else { return call.pass() };
     let upload = (flags & UPLOAD != 0).then(|| call.stream(stream));
     // SAFETY: the call starts with the exec and the graph.
-    let Some(made) = (unsafe { make(call, flags & !UPLOAD, upload) }) else { return call.pass() };
+    let Some(made) = (unsafe { make(call, flags & !UPLOAD, upload) }) else {
+        // SAFETY: as above.
+        return unsafe { leave_to_vendor(call) };
+    };
     (*node, *result) = (0, if made.is_ok() { SUCCEEDED } else { FAILED });
     made.map(|()| 0)
 }
@@ -64,12 +98,24 @@ unsafe fn make(call: &Call, flags: u64, upload: Option<RawStream>) -> Option<Res
         upload.map_or(Ok(()), |stream| unsafe { exec.upload(stream) })?;
         // SAFETY: as for the instantiation.
         unsafe { report(&allocator, graph, &exec) };
-        *out = exec.raw().0;
-        let served = Served { exec: RwLock::new(exec), allocator, flags };
-        // An entry that this displaces was destroyed behind our back, and must not be again.
-        std::mem::forget(runtime.execs.write().insert(*out, Arc::new(served)));
+        // A kernel needs the real handle to launch it. Such an exec is pinned, so its memory is its own.
+        let decoy = if flags & DEVICE_LAUNCH == 0 { make_decoy(call, &allocator)? } else { None };
+        *out = decoy.unwrap_or(exec.raw().0);
+        let served =
+            Served { exec: RwLock::new(exec), allocator, flags, has_decoy: decoy.is_some() };
+        let displaced = runtime.execs.write().insert(*out, Arc::new(served));
+        discard_displaced(displaced);
         Ok(())
     }))
+}
+
+/// None on a device that has no graph memory of the vendor's to make one from.
+fn make_decoy(call: &Call, allocator: &Allocator) -> Result<Option<u64>> {
+    let make = || decoy::make(call.runtime, allocator.backend().ordinal());
+    match relaxed(call.runtime, || allocator.making_room(0, make)) {
+        Err(error) if error.hip_code() == hip_code::NOT_SUPPORTED => Ok(None),
+        made => made.map(Some),
+    }
 }
 
 /// Logs the graph's size, and writes its trace if that is asked for.
@@ -130,13 +176,17 @@ pub(crate) unsafe fn update(call: &Call) -> Result<Status> {
 }
 
 pub(crate) unsafe fn launch(call: &Call) -> Result<Status> {
-    let Some(served) = call.runtime.exec(call.words[0]) else { return call.pass() };
+    let Some(served) = call.runtime.exec(call.words[0]) else {
+        return Ok(room::pass(call, 0, None));
+    };
     // SAFETY: the program asked the runtime to run this graph on this stream.
     unsafe { served.exec.read().launch(call.stream(call.words[1])) }.map(|()| 0)
 }
 
 pub(crate) unsafe fn upload(call: &Call) -> Result<Status> {
-    let Some(served) = call.runtime.exec(call.words[0]) else { return call.pass() };
+    let Some(served) = call.runtime.exec(call.words[0]) else {
+        return Ok(room::pass(call, 0, None));
+    };
     // SAFETY: the program gave this stream to the runtime.
     unsafe { served.exec.read().upload(call.stream(call.words[1])) }.map(|()| 0)
 }
@@ -161,10 +211,15 @@ pub(crate) unsafe fn destroy(call: &Call) -> Result<Status> {
     let allocator = served.allocator.clone();
     let is_last = !execs.values().any(|other| Arc::ptr_eq(&other.allocator, &allocator));
     drop(execs);
+    let status = match served.has_decoy {
+        // SAFETY: the program has given the handle up.
+        true => unsafe { decoy::destroy(call.runtime, call.words[0]) },
+        false => 0,
+    };
     drop(served);
     // A trim through the driver's own API, as Python's bindings make, never reaches this library.
     if is_last && let Err(error) = allocator.trim() {
         tracing::debug!(%error, "idle memory stays until the next trim");
     }
-    Ok(0)
+    Ok(status)
 }

@@ -1,9 +1,11 @@
 //! The functions that this library replaces, each with its handler.
 
 use crate::call::dispatch;
-use crate::edits::{Any, Direct, Memcpy, Memset, Nothing, add, enqueue, on_exec, on_node};
+use crate::edits::{
+    Any, Direct, DriverMemcpy, Memcpy, Memset, Nothing, add, enqueue, on_exec, on_node,
+};
 use crate::symbols::{Status, Symbol, words};
-use crate::{device, edits, execs, nodes, runtime, streams};
+use crate::{captures, device, edits, execs, nodes, room, runtime, streams};
 
 macro_rules! export {
     ($feature:literal $runtime:ident [$($name:ident)*] $arguments:tt $handler:expr) => {
@@ -38,6 +40,11 @@ exports! {
     [cudaFreeAsync cudaFreeAsync_ptsz] [hipFreeAsync] (address, stream) => streams::free_async;
     [cudaFree] [hipFree] (address) => streams::free;
 
+    [cudaStreamBeginCapture cudaStreamBeginCapture_ptsz] [] (stream, mode) => captures::begin;
+    [cudaStreamBeginCaptureToGraph cudaStreamBeginCaptureToGraph_ptsz] []
+        (stream, graph, before, data, count, mode) => captures::begin_to_graph;
+    [cudaStreamEndCapture cudaStreamEndCapture_ptsz] [] (stream, out) => captures::end;
+
     [cudaGraphAddMemAllocNode] [hipGraphAddMemAllocNode]
         (out, graph, before, count, params) => nodes::add_alloc;
     [cudaGraphAddMemFreeNode] [hipGraphAddMemFreeNode hipDrvGraphAddMemFreeNode]
@@ -70,6 +77,14 @@ exports! {
     [cudaPeekAtLastError] [hipPeekAtLastError] () => device::peek_at_last_error;
 }
 
+// The vendor's own allocations. An extent is passed on the stack, where the last three words lie.
+exports! {
+    [cudaMalloc] [hipMalloc hipExtMallocWithFlags hipMemCreate] (out, size, a, b) => room::allocate;
+    [cudaMallocPitch cudaMalloc3D cudaMallocArray cudaMalloc3DArray cudaMallocMipmappedArray]
+        [hipMallocPitch hipMemAllocPitch hipMalloc3D hipMallocArray hipMalloc3DArray]
+        (out, a, b, c, d, e, f, g, h) => room::allocate_shaped;
+}
+
 // Memsets and copies that are captured or added.
 exports! {
     [cudaMemsetAsync cudaMemsetAsync_ptsz]
@@ -83,9 +98,19 @@ exports! {
         (to, to_pitch, from, from_pitch, width, height, kind, stream) => enqueue::<Direct<0, 2>, 7>;
     [cudaMemcpy3DAsync cudaMemcpy3DAsync_ptsz] [hipMemcpy3DAsync hipMemcpy3DAsync_spt]
         (params, stream) => enqueue::<Memcpy<0>, 1>;
+    [cudaMemcpyPeerAsync] [hipMemcpyPeerAsync]
+        (to, to_device, from, from_device, size, stream) => enqueue::<Direct<0, 2>, 5>;
+    [
+        cudaMemcpyToSymbolAsync cudaMemcpyToSymbolAsync_ptsz
+        cudaMemcpyFromSymbolAsync cudaMemcpyFromSymbolAsync_ptsz
+    ] [
+        hipMemcpyToSymbolAsync hipMemcpyToSymbolAsync_spt
+        hipMemcpyFromSymbolAsync hipMemcpyFromSymbolAsync_spt
+    ] (to, from, size, offset, kind, stream) => enqueue::<Direct<0, 1>, 5>;
 
-    [cudaGraphAddMemsetNode] [hipGraphAddMemsetNode]
-        (out, graph, before, count, params) => add::<Memset<4>>;
+    [cudaGraphAddMemsetNode cuGraphAddMemsetNode] [hipGraphAddMemsetNode]
+        (out, graph, before, count, params, context) => add::<Memset<4>>;
+    [cuGraphAddMemcpyNode] [] (out, graph, before, count, params, context) => add::<DriverMemcpy<4>>;
     [cudaGraphAddMemcpyNode] [hipGraphAddMemcpyNode]
         (out, graph, before, count, params) => add::<Memcpy<4>>;
     [cudaGraphAddMemcpyNode1D] [hipGraphAddMemcpyNode1D]
@@ -98,7 +123,9 @@ exports! {
 // One node of a graph.
 exports! {
     [cudaGraphMemsetNodeGetParams] [hipGraphMemsetNodeGetParams] (node, out) => on_node::<Nothing>;
-    [cudaGraphMemsetNodeSetParams] [hipGraphMemsetNodeSetParams] (node, params) => on_node::<Memset<1>>;
+    [] [hipGraphHostNodeGetParams hipGraphHostNodeSetParams] (node, params) => on_node::<Nothing>;
+    [cuGraphMemcpyNodeSetParams] [] (node, params) => on_node::<DriverMemcpy<1>>;
+    [cudaGraphMemsetNodeSetParams cuGraphMemsetNodeSetParams] [hipGraphMemsetNodeSetParams] (node, params) => on_node::<Memset<1>>;
     [cudaGraphMemcpyNodeSetParams] [hipGraphMemcpyNodeSetParams] (node, params) => on_node::<Memcpy<1>>;
     [cudaGraphMemcpyNodeSetParams1D] [hipGraphMemcpyNodeSetParams1D]
         (node, to, from, size, kind) => on_node::<Direct<1, 2>>;

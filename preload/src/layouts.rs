@@ -1,10 +1,11 @@
-//! The runtimes' structs, as far as they are read. The vendors agree on all but the last three.
+//! The runtimes' structs, as far as they are read. The vendors agree, unless a name says otherwise.
 
 use std::ffi::c_int;
 use std::mem::offset_of;
 
 pub(crate) const NODE_COPY: c_int = 1;
 pub(crate) const NODE_MEMSET: c_int = 2;
+pub(crate) const NODE_HOST: c_int = 3;
 pub(crate) const NODE_CHILD: c_int = 4;
 pub(crate) const NODE_ALLOC: c_int = 10;
 pub(crate) const NODE_FREE: c_int = 11;
@@ -76,6 +77,16 @@ pub(crate) struct CopyParams {
     pub(crate) to: u64,
 }
 const _: () = assert!(offset_of!(CopyParams, to) == 96);
+
+/// `CUDA_MEMCPY3D`, the driver's form of [`CopyParams`].
+#[repr(C)]
+pub(crate) struct DriverCopyParams {
+    before: [u64; 6],
+    pub(crate) from: u64,
+    between: [u64; 10],
+    pub(crate) to: u64,
+}
+const _: () = assert!(offset_of!(DriverCopyParams, to) == 136);
 
 /// In the parameters of any node, the type comes first and that type's own parameters start here.
 pub(crate) const OWN_PARAMS: u64 = 16;

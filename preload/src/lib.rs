@@ -6,8 +6,14 @@
 //! loaded, and no device is opened before a graph allocates.
 
 #![cfg(any(feature = "cuda", feature = "hip"))]
+#![cfg_attr(
+    not(feature = "cuda"),
+    allow(dead_code, unused_imports, reason = "some handlers serve only CUDA")
+)]
 
 mod call;
+mod captures;
+mod decoy;
 mod device;
 mod edits;
 mod execs;
@@ -15,6 +21,7 @@ mod exports;
 mod layouts;
 mod log;
 mod nodes;
+mod room;
 mod runtime;
 mod settings;
 mod streams;

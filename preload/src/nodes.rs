@@ -7,9 +7,10 @@ use graphmem::{Alloc, Error, Result};
 use parking_lot::Mutex;
 
 use crate::call::{Call, input, one, output};
-use crate::edits::prepare_any;
+use crate::captures::open_drafts;
+use crate::edits::{addresses_of_any, pass_on};
 use crate::layouts::{self, Access, AllocParams, ConditionalParams, Location, PoolProperties};
-use crate::symbols::Status;
+use crate::symbols::{Status, real};
 
 /// CUDA 13 gave `cudaGraphAddNode` the edge data that was `cudaGraphAddNode_v2`'s.
 const CUDA_WITH_EDGE_DATA: c_int = 13_000;
@@ -74,7 +75,7 @@ unsafe fn any(call: &Call, count: u64, params: u64) -> Result<Status> {
             conditional(call, own)
         },
         // SAFETY: these are a node's parameters.
-        _ => unsafe { prepare_any(call, params) }.and_then(|()| call.pass()),
+        _ => pass_on(call, unsafe { addresses_of_any(params) }),
     }
 }
 
@@ -88,16 +89,30 @@ unsafe fn alloc(call: &Call, count: u64, params: u64) -> Result<Status> {
     let peer = |it: &Access| it.location.device().filter(|_| it.flags == layouts::READ_WRITE);
     let peers = accesses.and_then(|all| all.iter().map(peer).collect::<Option<Vec<_>>>());
     let device = params.properties.device().filter(|&device| Some(device) == call.runtime.device());
-    let (Some(device), Some(peers), 1..) = (device, peers, params.size) else { return call.pass() };
+    let (Some(_), Some(peers), 1..) = (device, peers, params.size) else { return call.pass() };
     let Some(allocator) = call.runtime.current()? else { return call.pass() };
 
-    let alloc =
-        peers.into_iter().filter(|&peer| peer != device).fold(params.size.into(), Alloc::peer);
+    check_peers(call, &peers)?;
+    let alloc = peers.into_iter().fold(params.size.into(), Alloc::peer);
     // SAFETY: the program gave these handles to the runtime.
     match unsafe { allocator.add_alloc(site.graph, site.dependencies, alloc) } {
-        Err(Error::WrongDevice { .. }) => call.pass(),
-        added => added.map(|added| (*site.node, params.address) = added).map(|()| 0),
+        Err(Error::WrongDevice { .. }) => return call.pass(),
+        added => (*site.node, params.address) = added?,
     }
+    open_drafts(call, site.graph);
+    Ok(0)
+}
+
+fn check_peers(call: &Call, peers: &[u32]) -> Result<()> {
+    let mut devices: c_int = 0;
+    // SAFETY: the output is valid.
+    unsafe { real!(call.runtime, GetDeviceCount(&raw mut devices)) };
+    let is_repeated = |index: usize| peers[..index].contains(&peers[index]);
+    if peers.len() > devices as usize || (0..peers.len()).any(is_repeated) {
+        let reason = format!("it may name each of the {devices} devices once");
+        return Err(Error::Invalid { what: "access list", reason });
+    }
+    Ok(())
 }
 
 unsafe fn free(call: &Call, count: u64, address: u64) -> Result<Status> {
@@ -131,7 +146,7 @@ pub(crate) unsafe fn get_type(call: &Call) -> Result<Status> {
     let status = call.real();
     if status == 0
         // SAFETY: the second argument is where the type went.
-        && let Some(kind @ &mut layouts::NODE_MEMSET) = unsafe { output::<c_int>(call.words[1]) }
+        && let Some(kind @ &mut (layouts::NODE_MEMSET | layouts::NODE_HOST)) = unsafe { output::<c_int>(call.words[1]) }
         // SAFETY: the first is the node.
         && let Some((node, _)) = unsafe { call.runtime.memory_node(call.words[0]) }
     {

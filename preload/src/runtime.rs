@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::c_int;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, LazyLock};
 
 use graphmem::native::{Allocator, AllocatorOptions, Exec, MemoryNode, RawGraph, RawNode};
@@ -9,7 +10,7 @@ use graphmem::pool::PoolOptions;
 use graphmem::{BackendKind, Error, Result};
 use parking_lot::{Mutex, RwLock};
 
-use crate::call::PER_THREAD_STREAM;
+use crate::call::{PER_THREAD_STREAM, watch_for_forks};
 use crate::settings::SETTINGS;
 use crate::symbols::real;
 
@@ -25,16 +26,24 @@ pub(crate) struct Served {
     pub(crate) exec: RwLock<Exec>,
     pub(crate) allocator: Arc<Allocator>,
     pub(crate) flags: u64,
+    /// The program has a [decoy](crate::decoy), and not the exec's own handle.
+    pub(crate) has_decoy: bool,
 }
 
 /// No lock here is held while another is taken, except `refused`, which comes first.
 pub(crate) struct Runtime {
     kind: BackendKind,
     pub(crate) allocators: RwLock<Vec<Arc<Allocator>>>,
-    /// By the vendor's handle.
+    /// By the handle that the program has.
     pub(crate) execs: LazyLock<RwLock<HashMap<u64, Arc<Served>>>>,
     /// The device of each memory pool that the program made of plain device memory.
     pub(crate) pools: LazyLock<Mutex<HashMap<u64, u32>>>,
+    /// By device: the buffer that its decoys free.
+    pub(crate) decoy_buffers: LazyLock<Mutex<HashMap<u32, u64>>>,
+    /// By device: the least that `UsedMemHigh` may be.
+    pub(crate) used_floors: LazyLock<Mutex<HashMap<u32, u64>>>,
+    /// How many captures are under way. Only CUDA's are counted.
+    pub(crate) captures: AtomicUsize,
     /// The devices that are left to the vendor. It is held while an allocator is made.
     refused: Mutex<Vec<u32>>,
 }
@@ -46,6 +55,9 @@ impl Runtime {
             allocators: RwLock::new(Vec::new()),
             execs: LazyLock::new(RwLock::default),
             pools: LazyLock::new(Mutex::default),
+            decoy_buffers: LazyLock::new(Mutex::default),
+            used_floors: LazyLock::new(Mutex::default),
+            captures: AtomicUsize::new(0),
             refused: Mutex::new(Vec::new()),
         }
     }
@@ -68,12 +80,17 @@ impl Runtime {
         (unsafe { real!(self, GetDevice(&raw mut device)) } == 0).then_some(device as u32)
     }
 
-    pub(crate) fn is_capturing(&self, stream: u64) -> bool {
-        const ACTIVE: c_int = 1;
+    /// A `cudaStreamCaptureStatus`, which is zero for a stream with no capture.
+    pub(crate) fn capture_status(&self, stream: u64) -> c_int {
         let mut status: c_int = 0;
         // SAFETY: the program gave this stream to the runtime, and the output is valid.
         let outcome = unsafe { real!(self, StreamIsCapturing(stream, &raw mut status)) };
-        outcome == 0 && status == ACTIVE
+        if outcome == 0 { status } else { 0 }
+    }
+
+    pub(crate) fn is_capturing(&self, stream: u64) -> bool {
+        const ACTIVE: c_int = 1;
+        self.capture_status(stream) == ACTIVE
     }
 
     fn find(&self, wanted: impl Fn(&Allocator) -> bool) -> Option<Arc<Allocator>> {
@@ -113,7 +130,9 @@ impl Runtime {
         if let Some(allocator) = self.find(Allocator::is_current) {
             return Ok(Some(allocator));
         }
-        let options = AllocatorOptions::new().policy(settings.policy).lenient_frees(true);
+        watch_for_forks();
+        let options = AllocatorOptions::new().interposed().policy(settings.policy);
+        let options = options.lenient_frees(settings.lenient_frees);
         let options = options.pool(PoolOptions::new().budget(settings.budget));
         let made = match self.is_cuda() && self.version() < FIRST_CUDA_SERVED {
             true => Err(Error::Unavailable {

@@ -9,6 +9,7 @@ use tracing::level_filters::LevelFilter;
 pub(crate) struct Settings {
     pub(crate) policy: Policy,
     pub(crate) budget: u64,
+    pub(crate) lenient_frees: bool,
     pub(crate) trace: Option<PathBuf>,
 }
 
@@ -20,6 +21,7 @@ pub(crate) static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
         Ok(Settings {
             policy: read("GRAPHMEM_POLICY", Policy::Packed, policy)?,
             budget: read("GRAPHMEM_BUDGET", u64::MAX, bytes)?,
+            lenient_frees: read("GRAPHMEM_FREES", true, is_lenient)?,
             trace: std::env::var_os("GRAPHMEM_TRACE").filter(|it| !it.is_empty()).map(Into::into),
         })
     });
@@ -45,6 +47,14 @@ fn policy(text: &str) -> Parsed<Policy> {
         "packed" => Ok(Policy::Packed),
         "exact" => Ok(Policy::ExactSize),
         _ => Err("give packed or exact"),
+    }
+}
+
+fn is_lenient(text: &str) -> Parsed<bool> {
+    match text {
+        "lenient" => Ok(true),
+        "strict" => Ok(false),
+        _ => Err("give lenient or strict"),
     }
 }
 

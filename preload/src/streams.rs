@@ -6,6 +6,7 @@ use graphmem::{Alloc, Error, Result};
 
 use crate::call::{Call, one, output};
 use crate::layouts::{Location, PoolProperties};
+use crate::room;
 use crate::runtime::Runtime;
 use crate::symbols::{Status, real};
 
@@ -21,8 +22,11 @@ pub(crate) unsafe fn malloc_from_pool(call: &Call) -> Result<Status> {
 
 unsafe fn allocate(call: &Call, pool: Option<u64>, stream: u64) -> Result<Status> {
     let ([out, size, ..], runtime, stream) = (call.words, call.runtime, call.stream(stream));
-    if out == 0 || size == 0 || !runtime.is_capturing(stream.0) {
+    if out == 0 || size == 0 {
         return call.pass();
+    }
+    if !runtime.is_capturing(stream.0) {
+        return Ok(room::pass(call, size, Some(stream.0)));
     }
     let Some(allocator) = runtime.current()? else { return call.pass() };
     let device = allocator.backend().ordinal();
@@ -40,7 +44,7 @@ unsafe fn allocate(call: &Call, pool: Option<u64>, stream: u64) -> Result<Status
 }
 
 /// Runs queries that a strict capture might forbid.
-fn relaxed<T>(runtime: &Runtime, queries: impl FnOnce() -> T) -> T {
+pub(crate) fn relaxed<T>(runtime: &Runtime, queries: impl FnOnce() -> T) -> T {
     let mut mode: c_int = 2;
     // SAFETY: the runtime swaps the thread's mode with a valid one.
     let mut swap = || unsafe { real!(runtime, ThreadExchangeStreamCaptureMode(&raw mut mode)) };
@@ -105,9 +109,16 @@ pub(crate) unsafe fn free_async(call: &Call) -> Result<Status> {
 pub(crate) unsafe fn free(call: &Call) -> Result<Status> {
     let (address, runtime) = (call.words[0], call.runtime);
     let Some(allocator) = runtime.owner(address) else { return call.pass() };
-    // HIP promises to wait for the device. For memory from a pool or a graph, CUDA does not.
-    // SAFETY: it takes no arguments.
-    match if runtime.is_cuda() { 0 } else { unsafe { real!(runtime, DeviceSynchronize()) } } {
+    let status = if runtime.is_cuda() {
+        // CUDA does not wait for a graph's memory, but it refuses any free where a capture forbids one.
+        // SAFETY: null may always be freed.
+        unsafe { real!(runtime, Free(0)) }
+    } else {
+        // HIP promises to wait for the device.
+        // SAFETY: it takes no arguments.
+        unsafe { real!(runtime, DeviceSynchronize()) }
+    };
+    match status {
         0 => allocator.free(address).map(|()| 0),
         status => Ok(status),
     }

@@ -68,7 +68,11 @@ impl Symbol {
         // SAFETY: the name is a C string.
         let mut found = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
         // Python loads the runtime privately, where that search does not look.
-        let stem = if self.name().starts_with("cuda") { "libcudart" } else { "libamdhip64" };
+        let stem = match self.name() {
+            name if name.starts_with("cuda") => "libcudart",
+            name if name.starts_with("cu") => "libcuda.so",
+            _ => "libamdhip64",
+        };
         for name in if found.is_null() { loaded_libraries(stem) } else { Vec::new() } {
             // SAFETY: nothing is loaded. The handle is kept, so the function stays.
             let library =

@@ -1,5 +1,7 @@
 //! The interface that the graph layer needs: streams, plain allocations, kernels and native graphs.
 
+use std::ops::Range;
+
 use super::{BackendKind, Command, Diagnosis, ModuleSource, RawStream, Step, VirtualMemory};
 use crate::Result;
 
@@ -18,6 +20,14 @@ pub(crate) enum MemoryKind {
     /// Page-locked, and visible to the device at the same address.
     Host,
     Managed,
+}
+
+/// What a memset or copy node does to the memory that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "only native graphs need it")]
+pub(crate) enum NodeAccess {
+    Read,
+    Write,
 }
 
 /// Running work on one device.
@@ -50,6 +60,22 @@ pub(crate) trait Execution: VirtualMemory {
     fn needs_whole_escapes(&self) -> bool {
         false
     }
+
+    /// Whether the driver accepts a memset or copy node only on memory that the device has access to.
+    #[allow(dead_code, reason = "only native graphs need it")]
+    fn nodes_need_access(&self) -> bool {
+        true
+    }
+
+    /// Gives one mapping the least access with which the driver accepts such a node on it. Any more
+    /// that the device had is taken away.
+    #[allow(dead_code, reason = "only native graphs need it")]
+    unsafe fn admit_nodes(
+        &self,
+        reservation: u64,
+        pages: Range<u64>,
+        access: NodeAccess,
+    ) -> Result<()>;
 
     fn create_stream(&self) -> Result<RawStream>;
     unsafe fn destroy_stream(&self, stream: RawStream) -> Result<()>;

@@ -1,10 +1,11 @@
 //! A wrapper that shows every call to a hook first: call counting and fault injection.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{
-    Access, BackendKind, Command, Diagnosis, Execution, MemoryKind, ModuleSource, RawChunk,
-    RawEvent, RawExec, RawFunction, RawModule, RawStream, Step, VirtualMemory,
+    Access, BackendKind, Command, Diagnosis, Execution, MemoryKind, ModuleSource, NodeAccess,
+    RawChunk, RawEvent, RawExec, RawFunction, RawModule, RawStream, Step, VirtualMemory,
 };
 use crate::Result;
 
@@ -125,6 +126,7 @@ impl Execution for Intercepted {
         diagnose() -> Result<Diagnosis>;
         needs_whole(command: &Command) -> bool;
         needs_whole_escapes() -> bool;
+        nodes_need_access() -> bool;
         exclude_transfers(access: &mut dyn FnMut()) -> ();
     }
 
@@ -135,6 +137,7 @@ impl Execution for Intercepted {
     }
 
     forward_unsafe! {
+        SetAccess: admit_nodes(reservation: u64, pages: Range<u64>, access: NodeAccess) -> ();
         DestroyStream: destroy_stream(stream: RawStream) -> ();
         QueryStream: query_stream(stream: RawStream) -> bool;
         SynchronizeStream: synchronize_stream(stream: RawStream) -> ();

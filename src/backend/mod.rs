@@ -17,7 +17,7 @@ mod source;
 
 pub(crate) use command::{Arguments, Command, Fill, HostTask, Launch, Step, Strided, Transfer};
 pub use diagnosis::{Diagnosis, SelfTest};
-pub(crate) use execution::{Execution, MemoryKind, RawExec, RawFunction, RawModule};
+pub(crate) use execution::{Execution, MemoryKind, NodeAccess, RawExec, RawFunction, RawModule};
 pub use host::{HostOptions, Schedule};
 pub use intercept::Call;
 pub use memory::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};

@@ -8,9 +8,10 @@ use parking_lot::{Mutex, MutexGuard};
 use super::RawStream;
 use super::driver::{Calls, Driver};
 use super::ledger::Ledger;
-use super::placeholders::Placeholders;
-use super::signature::{SCRATCH_BYTES, scratch_word};
-use crate::backend::{Backend, BackendKind, MemoryKind};
+use super::placeholders::{Fit, Placeholders};
+use super::signature::Signature;
+use crate::backend::{Backend, BackendKind};
+use crate::empty::EmptyBuffers;
 use crate::plan::Policy;
 use crate::pool::{Pool, PoolOptions, Queue};
 use crate::unwind::log;
@@ -20,8 +21,10 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AllocatorOptions {
     pub(super) policy: Policy,
-    pool: PoolOptions,
+    pub(super) pool: PoolOptions,
     pub(super) lenient_frees: bool,
+    /// See [`Self::interposed`].
+    pub(super) is_interposed: bool,
 }
 
 impl AllocatorOptions {
@@ -46,7 +49,7 @@ impl AllocatorOptions {
     /// buffer's address then stays reserved until it is freed, even if its graph never ran.
     ///
     /// That holds for a free node too, so a graph that uses a buffer which is not live and then
-    /// frees it is no longer refused.
+    /// frees it is no longer refused. The first such launch logs a warning.
     #[must_use]
     pub fn lenient_frees(self, lenient_frees: bool) -> Self {
         Self { lenient_frees, ..self }
@@ -59,9 +62,8 @@ pub(super) struct Inner {
     pub(super) options: AllocatorOptions,
     pub(super) pool: Pool,
     pub(super) placeholders: Arc<Placeholders>,
-    /// The page-locked host word that every marker names. It is never freed: that would wait for the
-    /// device, and ruin any capture.
-    pub(super) scratch: u64,
+    pub(super) signature: Signature,
+    pub(super) empty_buffers: EmptyBuffers,
     pub(super) device_bytes: u64,
     /// Held while a marker is added. It comes before the pool's lock, and no launch takes it.
     ledger: Mutex<Ledger>,
@@ -89,15 +91,22 @@ impl Allocator {
         };
         let driver = Driver::current(kind)?;
         // SAFETY: the context is current, and no handle is used.
-        let device_bytes = unsafe { driver.enter() }?.total_bytes()?;
+        let calls = unsafe { driver.enter() }?;
+        let device_bytes = calls.total_bytes()?;
         // SAFETY: the caller vouches for the context.
         let backend = unsafe { Backend::open_in(kind, driver.ordinal, driver.context) }?;
-        let whole = backend.0.needs_whole_escapes();
-        let placeholders = Arc::new(Placeholders::new(backend.memory(), whole));
-        let scratch = scratch_word(backend.0.allocate(MemoryKind::Host, SCRATCH_BYTES)?);
-        let (pool, ledger) = (Pool::new(placeholders.clone(), options.pool), Mutex::default());
-        let inner =
-            Inner { backend, driver, options, pool, placeholders, scratch, device_bytes, ledger };
+        let placeholders = Arc::new(Placeholders::new(backend.0.clone()));
+        let inner = Inner {
+            pool: Pool::new(placeholders.clone(), options.pool).with_overhead(placeholders.clone()),
+            signature: Signature::new(&backend, &calls)?,
+            empty_buffers: EmptyBuffers::default(),
+            ledger: Mutex::default(),
+            backend,
+            driver,
+            options,
+            placeholders,
+            device_bytes,
+        };
         Ok(Self(Arc::new(inner)))
     }
 
@@ -114,9 +123,7 @@ impl Allocator {
 
     /// Trims the pool, and also gives back the placeholders of graphs that have been instantiated.
     pub fn trim(&self) -> Result<()> {
-        let pool = self.pool();
-        self.0.placeholders.make_room();
-        pool.trim()
+        self.pool().trim()
     }
 
     /// Whether `address` is among those that it has reserved for buffers.
@@ -129,8 +136,13 @@ impl Allocator {
     /// Drivers want such an address mapped. It is, from its alloc until its graph is instantiated,
     /// and while it is live. At other times, call this before adding or changing such a node. It
     /// does nothing to an address that is no buffer's.
+    ///
+    /// The buffer then takes memory of its own, until a graph that names it is instantiated or its
+    /// own graph is launched.
     pub fn prepare_address(&self, address: u64) -> Result<()> {
-        self.0.placeholders.restore(address)
+        self.0.pool.making_room(0, || self.0.placeholders.prepare(address))?;
+        self.0.pool.count_overhead();
+        Ok(())
     }
 
     /// Frees a live buffer that no unfinished work uses. It waits for the launch that made it.
@@ -143,10 +155,19 @@ impl Inner {
     /// The ledger, without the graphs that the driver has reported gone.
     pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
         let mut ledger = self.ledger.lock();
-        for reservation in ledger.collect(self.options.lenient_frees) {
-            self.placeholders.lift(reservation.addresses().start, &[]);
-        }
+        let gone = ledger.collect(self.options.lenient_frees);
+        self.placeholders.seal(gone.iter().map(|reservation| reservation.addresses().start), &[]);
         ledger
+    }
+
+    /// Runs `attempt`, which maps placeholders or calls the driver, and makes room if it must.
+    pub(super) fn fitting<T>(&self, mut attempt: impl FnMut(Fit) -> Result<T>) -> Result<T> {
+        match self.pool.making_room(0, || attempt(Fit::Whole)) {
+            Err(error) if error.is_out_of_memory() && self.backend.0.needs_whole_escapes() => {
+                attempt(Fit::Loose)
+            }
+            outcome => outcome,
+        }
     }
 
     /// The queue of a stream that is not capturing, unless it is another context's or device's.
@@ -160,6 +181,9 @@ impl Inner {
     }
 
     pub(super) fn free_live(&self, queue: Queue, address: u64) -> Result<()> {
+        if self.empty_buffers.owns(address) {
+            return Ok(());
+        }
         match self.pool.free(queue, address) {
             Err(Error::NotLive { .. }) if self.options.lenient_frees => {
                 log!(debug, "ignoring a free of {address:#x}, which is not live");

@@ -1,21 +1,17 @@
-//! Adding allocs and frees to a capture or a graph.
+//! The calls that add allocs and frees to a capture or a graph.
 
-use super::allocator::Inner;
-use super::draft::Draft;
 use super::driver::{Calls, Capture, NodeKind};
-use super::ledger::{Escaping, Ledger, Marker, Origin};
-use super::sketch::Reader;
+use super::ledger::Origin;
 use super::{Allocator, RawGraph, RawNode, RawStream};
-use crate::plan::{self, NodeId, Plan};
-use crate::pool::{Queue, Reservation};
+use crate::pool::Queue;
 use crate::{Alloc, CaptureError, Error, Result};
 
 /// Where a new node goes.
 #[derive(Clone, Copy)]
 pub(super) struct Site<'a> {
     pub(super) graph: RawGraph,
-    dependencies: &'a [RawNode],
-    capture: Option<u64>,
+    pub(super) dependencies: &'a [RawNode],
+    pub(super) capture: Option<u64>,
 }
 
 impl<'a> Site<'a> {
@@ -41,12 +37,21 @@ impl<'a> Site<'a> {
 impl Allocator {
     /// Adds an alloc to the capture of `stream`, and returns the buffer's address.
     ///
+    /// A size of zero adds nothing and gives null, which may be freed.
+    ///
     /// # Safety
     ///
     /// The stream is live, and no other thread is using it or its capture's graph.
     pub unsafe fn malloc_async(&self, stream: RawStream, alloc: impl Into<Alloc>) -> Result<u64> {
+        let alloc: Alloc = alloc.into();
+        if alloc.size == 0 {
+            // SAFETY: the caller's promise.
+            let capture = unsafe { self.0.driver.enter() }?.capture(stream)?;
+            capture.ok_or(CaptureError::NotCapturing)?;
+            return Ok(self.0.empty_buffers.allocate());
+        }
         // SAFETY: the caller's promise.
-        unsafe { self.captured(stream, |calls, site| self.0.add_alloc(calls, site, alloc.into())) }
+        unsafe { self.captured(stream, |calls, site| self.0.add_alloc(calls, site, alloc)) }
     }
 
     /// In a capture, adds a free of this graph's buffer or of another's. Outside one, frees a live
@@ -59,6 +64,9 @@ impl Allocator {
         // SAFETY: the caller's promise.
         let calls = unsafe { self.0.driver.enter() }?;
         if let Some(capture) = calls.capture(stream)? {
+            if address == 0 {
+                return Ok(());
+            }
             let node = self.0.add_free(&calls, Site::of(&capture), address)?;
             return calls.continue_capture(stream, node);
         }
@@ -144,153 +152,5 @@ impl Allocator {
         }
         let (node, value) = add(&calls, Site::of(&capture))?;
         calls.continue_capture(stream, node).map(|()| value)
-    }
-}
-
-impl Inner {
-    pub(super) fn add_alloc(
-        &self,
-        calls: &Calls,
-        site: Site<'_>,
-        alloc: Alloc,
-    ) -> Result<(RawNode, u64)> {
-        if (self.device_bytes + 1..=plan::MAX_BUFFER_BYTES).contains(&alloc.size) {
-            return Err(Error::OutOfMemory { needed: alloc.size, available: self.device_bytes });
-        }
-        let count = self.backend.0.device_count();
-        if let Some(&ordinal) = alloc.peers.iter().find(|&&peer| peer >= count) {
-            return Err(Error::NoSuchDevice { ordinal, count });
-        }
-        self.with_draft(calls, site, |ledger, draft| {
-            let (origin, before) = (draft.origin, draft.learn(calls, site.dependencies)?);
-            let reservations = &mut ledger.origin(origin).reservations;
-            let buffer = draft.plan.add_alloc(&before, alloc.size, |bytes| {
-                let reservation = self.pool.reserve(bytes)?;
-                reservations.push(reservation.clone());
-                Ok::<_, Error>(reservation.addresses().start)
-            })?;
-            let address = buffer.address;
-            let holds = |it: &&Reservation| it.addresses().contains(&address);
-            let reservation =
-                reservations.iter().rfind(holds).expect("the plan asked for it").clone();
-            alloc.describe(&mut draft.plan, buffer.node)?;
-            let marker = Marker {
-                origin,
-                address,
-                alloc: Some(alloc),
-                reservation: Some(reservation.clone()),
-            };
-            let placed = self.placeholders.add(&buffer);
-            let node =
-                self.mark(calls, site, ledger, draft, placed.map(|()| marker), buffer.node)?;
-            ledger.escaping.insert(
-                address,
-                Escaping { origin, _reservation: reservation, is_returned: false },
-            );
-            Ok((node, address))
-        })
-    }
-
-    fn add_free(&self, calls: &Calls, site: Site<'_>, address: u64) -> Result<RawNode> {
-        if !self.placeholders.contains(address) {
-            return Err(Error::NotGraphMemory { address });
-        }
-        self.with_draft(calls, site, |ledger, draft| {
-            let (is_listed, reservation) =
-                (ledger.escaping.contains_key(&address), self.pool.reservation_at(address));
-            if !is_listed {
-                self.check_unlisted_free(calls, ledger, site.graph, address)?;
-            }
-            let own = draft.plan.buffer_at(address).filter(|_| is_listed);
-            let before = draft.learn(calls, site.dependencies)?;
-            // A free that does not follow its alloc yet may get the edge later.
-            let id = match own.map(|buffer| draft.plan.add_free(&before, buffer.node)) {
-                Some(Ok(id)) => id,
-                _ => draft.plan.add_empty(&before)?,
-            };
-            let marker = Marker { origin: draft.origin, address, alloc: None, reservation };
-            let node = self.mark(calls, site, ledger, draft, Ok(marker), id)?;
-            match own {
-                Some(_) => _ = ledger.escaping.remove(&address),
-                None => ledger.note_returned(address),
-            }
-            Ok(node)
-        })
-    }
-
-    /// Checks a free of a buffer that is not known to escape. It may be live with its graph gone, or
-    /// have lost its free node, or lie in a clone made before the original freed it.
-    fn check_unlisted_free(
-        &self,
-        calls: &Calls,
-        ledger: &Ledger,
-        graph: RawGraph,
-        address: u64,
-    ) -> Result<()> {
-        if self.pool.live_buffer(address).is_ok_and(|buffer| buffer.address == address) {
-            return Ok(());
-        }
-        let (mut allocs, mut frees) = (0, 0);
-        Reader::new(self, calls, ledger).read(graph)?.each_marker(&mut |_, marker| {
-            let count = if marker.alloc.is_some() { &mut allocs } else { &mut frees };
-            *count += usize::from(marker.address == address);
-        });
-        let problem = match allocs {
-            _ if allocs > frees => return Ok(()),
-            0 => "is not the start of a buffer that outlives its graph",
-            _ => "is already freed in this graph; free it once",
-        };
-        Err(Error::invalid("free", format!("{address:#x} {problem}")))
-    }
-
-    /// Adds the marker for the draft's newest node, `id`. On failure that node goes too.
-    fn mark(
-        &self,
-        calls: &Calls,
-        site: Site<'_>,
-        ledger: &mut Ledger,
-        draft: &mut Draft,
-        marker: Result<Marker>,
-        id: NodeId,
-    ) -> Result<RawNode> {
-        let added = marker.and_then(|marker| {
-            let token = ledger.unused_token()?;
-            let node = calls.add_fill(site.graph, site.dependencies, (self.scratch, 1), token)?;
-            ledger.add_marker(token, marker);
-            draft.note_marker(node, token, id);
-            Ok(node)
-        });
-        added.inspect_err(|_| _ = draft.plan.remove_node(id))
-    }
-
-    /// Runs `edit` on the draft of the site's graph, which it begins if there is none.
-    fn with_draft<T>(
-        &self,
-        calls: &Calls,
-        site: Site<'_>,
-        edit: impl FnOnce(&mut Ledger, &mut Draft) -> Result<T>,
-    ) -> Result<T> {
-        let (ledger, graph) = (&mut *self.ledger(), site.graph);
-        let is_current = match ledger.drafts.get(&graph) {
-            Some(draft) if site.capture.is_some() && draft.capture == site.capture => true,
-            Some(draft) => {
-                draft.is_of(calls, graph, self.scratch, self.driver.validates_handles())?
-            }
-            None => false,
-        };
-        let mut draft = match ledger.drafts.remove(&graph).filter(|_| is_current) {
-            Some(draft) => draft,
-            None => {
-                let nodes = calls.nodes(graph)?;
-                Reader::new(self, calls, ledger).refuse_foreign_markers(&nodes)?;
-                let plan = Plan::new(self.pool.page_size(), self.options.policy)?;
-                let origin = ledger.add_origin(calls, Origin { graph, ..Origin::default() })?;
-                Draft::new(origin, plan, nodes.len(), self.backend.0.needs_whole_escapes())
-            }
-        };
-        draft.capture = site.capture.or(draft.capture);
-        let outcome = edit(ledger, &mut draft);
-        ledger.drafts.insert(graph, draft);
-        outcome
     }
 }

@@ -8,13 +8,12 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::allocator::Inner;
 use super::ledger::Marker;
 use super::sketch::{Reader, Role, Sketch};
 use super::{Allocator, RawGraph, RawNode};
-use crate::plan::{self, NodeId, Plan};
+use crate::plan::{self, NodeId, Plan, Policy};
 use crate::pool::{BackingOptions, Reservation};
-use crate::{Error, Result};
+use crate::{Backend, Error, Result};
 
 /// A native graph as a [`Plan`], which tells its size, its peak and why buffers do not share.
 pub struct GraphPlan {
@@ -51,13 +50,15 @@ impl Allocator {
         // SAFETY: the caller's promise.
         let calls = unsafe { self.0.driver.enter() }?;
         let sketch = Reader::new(&self.0, &calls, &self.0.ledger()).read_all(graph)?;
-        let Compiled { plan, handles, .. } = Compiled::new(&self.0, &sketch)?;
+        let Compiled { plan, handles, .. } =
+            Compiled::new(&self.0.backend, self.0.options.policy, &sketch)?;
         Ok(GraphPlan { plan, handles })
     }
 }
 
 pub(super) struct Compiled {
     pub(super) plan: Plan,
+    device: u32,
     handles: Vec<RawNode>,
     pub(super) reservations: BTreeMap<u64, Reservation>,
     pub(super) options: BackingOptions,
@@ -69,9 +70,10 @@ pub(super) struct Compiled {
 }
 
 impl Compiled {
-    pub(super) fn new(allocator: &Inner, sketch: &Sketch) -> Result<Self> {
+    pub(super) fn new(backend: &Backend, policy: Policy, sketch: &Sketch) -> Result<Self> {
         let mut this = Self {
-            plan: Plan::new(allocator.pool.page_size(), allocator.options.policy)?,
+            plan: Plan::new(backend.0.page_size(), policy)?,
+            device: backend.ordinal(),
             handles: Vec::new(),
             reservations: BTreeMap::new(),
             options: BackingOptions::new(),
@@ -83,7 +85,7 @@ impl Compiled {
         if let Some(buffer) = this.frees.iter().find_map(|&at| this.plan.buffer_holding(at, 1)) {
             return Err(plan::Error::FreeBeforeAlloc { buffer }.into());
         }
-        if allocator.backend.0.needs_whole_escapes() {
+        if backend.0.needs_whole_escapes() {
             this.keep_whole()?;
         }
         Ok(this)
@@ -111,8 +113,10 @@ impl Compiled {
                 _ => self.plan.add_work(before)?,
             };
             self.handles.push(node.handle);
-            if let Role::Transfer(ends) = node.role {
-                self.transfers.push((id, ends));
+            match node.role {
+                Role::Memset(address) => self.transfers.push((id, [address; 2])),
+                Role::Copy(ends) => self.transfers.push((id, ends)),
+                _ => {}
             }
             // At most one of a node's bodies runs at a time, so they are laid out as if in series.
             for inner in node.inner() {
@@ -142,7 +146,7 @@ impl Compiled {
             }
             let node = self.plan.add_alloc_at(before, address, alloc.size)?.node;
             alloc.describe(&mut self.plan, node)?;
-            for &peer in &alloc.peers {
+            for &peer in alloc.peers.iter().filter(|&&peer| peer != self.device) {
                 let options = std::mem::take(&mut self.options);
                 self.options = options.peer_access(address..address + alloc.size, peer);
             }

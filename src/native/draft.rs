@@ -7,8 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use smallvec::SmallVec;
 
-use super::driver::{Calls, NodeKind};
+use super::driver::Calls;
 use super::ledger::OriginId;
+use super::signature::{Reading, Signature};
 use super::{RawGraph, RawNode};
 use crate::Result;
 use crate::plan::{NodeId, Plan};
@@ -25,6 +26,10 @@ pub(super) struct Draft {
     pub(super) plan: Plan,
     /// The last capture that was seen to build this graph.
     pub(super) capture: Option<u64>,
+    /// The addresses that it was given free nodes for, and does not know the allocs of.
+    pub(super) frees: HashSet<u64>,
+    /// Whether the graph has markers of another origin, as a clone or a parent does, once that was asked.
+    pub(super) includes: HashMap<OriginId, bool>,
     nodes: HashMap<RawNode, NodeId>,
     witness: Option<Witness>,
     /// How many nodes the graph had before the first marker.
@@ -44,6 +49,8 @@ impl Draft {
             origin,
             plan,
             capture: None,
+            frees: HashSet::new(),
+            includes: HashMap::new(),
             nodes: HashMap::new(),
             witness: None,
             earlier_nodes,
@@ -61,7 +68,7 @@ impl Draft {
         &self,
         calls: &Calls,
         graph: RawGraph,
-        scratch: u64,
+        signature: Signature,
         validates_handles: bool,
     ) -> Result<bool> {
         let Some(Witness { node, token }) = self.witness else { return Ok(false) };
@@ -70,7 +77,7 @@ impl Draft {
             || calls.first_nodes(graph, self.earlier_nodes + 1)?.contains(&node)
             || calls.nodes(graph)?.contains(&node);
         Ok(may_ask
-            && matches!(calls.kind(node), Ok(NodeKind::Fill { address, value }) if (address, value) == (scratch, token)))
+            && calls.kind(node).is_ok_and(|kind| signature.read(&kind) == Reading::Marker(token)))
     }
 
     /// The plan's names for these nodes, each once. It first learns their unknown ancestors.

@@ -1,20 +1,21 @@
 //! Execs of native graphs.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use super::allocator::Inner;
 use super::compile::Compiled;
 use super::driver::Calls;
 use super::lowered::Lowered;
+use super::placeholders::Fit;
 use super::sketch::{Reader, Role, Sketch};
 use super::{Allocator, RawExec, RawGraph, RawNode, RawStream, UpdateReport};
 use crate::plan::Layout;
 use crate::pool::{Backing, Fences, LaunchOptions, Reservation};
 use crate::unwind::log;
-use crate::{CaptureError, Error, Result, UpdateFailure};
+use crate::{CaptureError, Error, Result};
 
 /// Both vendors' instantiation flags.
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
@@ -64,8 +65,6 @@ pub struct Exec {
     raw: RawExec,
     /// What it was instantiated from. The driver knows its nodes by this graph's handles for good.
     lowered: Lowered,
-    /// If it has markers, turned off: which of its nodes they are. An update leaves those off.
-    silenced: Option<Vec<bool>>,
     options: ExecOptions,
     memory: Memory,
     /// Launches on the backings that it had before an update, until a launch has followed them.
@@ -87,18 +86,17 @@ impl Allocator {
         }
         // SAFETY: the caller's promise.
         let calls = unsafe { self.0.driver.enter() }?;
-        let ((raw, silenced), lowered, memory) =
-            self.0.prepare(&calls, graph, options, |sketch, lowered| {
-                // ROCm's own AutoFreeOnLaunch frees other graphs' buffers too, so it gets it only if it must.
-                let vendor_frees = sketch.any(&|role| matches!(role, Role::VendorAlloc));
-                let withheld = if vendor_frees { 0 } else { AUTO_FREE_ON_LAUNCH };
-                let raw = calls.instantiate(lowered.graph, options.flags & !withheld)?;
-                Ok((raw, lowered.silence(&calls, sketch, raw)))
-            })?;
+        let instantiate = |sketch: &Sketch, lowered: &Lowered| {
+            // ROCm's own AutoFreeOnLaunch frees other graphs' buffers too, so it gets it only if it must.
+            let vendor_frees = sketch.any(&|role| matches!(role, Role::VendorAlloc));
+            let withheld = if vendor_frees { 0 } else { AUTO_FREE_ON_LAUNCH };
+            calls.instantiate(lowered.graph, options.flags & !withheld)
+        };
+        let (raw, lowered, memory) =
+            self.0.fitting(|fit| self.0.prepare(&calls, graph, options, fit, instantiate))?;
         Ok(Exec {
             raw,
             lowered,
-            silenced,
             options,
             memory,
             earlier: Mutex::default(),
@@ -114,35 +112,37 @@ impl Inner {
         calls: &Calls,
         graph: RawGraph,
         exec: ExecOptions,
+        fit: Fit,
         hand_over: impl FnOnce(&Sketch, &Lowered) -> Result<T>,
     ) -> Result<(T, Lowered, Memory)> {
         let sketch = Reader::new(self, calls, &self.ledger()).read_all(graph)?;
         let Compiled { plan, reservations, options, frees, mut freed_in, transfers, .. } =
-            Compiled::new(self, &sketch)?;
+            Compiled::new(&self.backend, self.options.policy, &sketch)?;
         let (bases, reservations): (Vec<_>, Vec<_>) = reservations.into_iter().unzip();
         let pinned = exec.pinned || exec.flags & DEVICE_LAUNCH != 0;
         let backing = self.pool.back(plan.layout()?, &reservations, options.pinned(pinned))?;
 
-        let hold = self.placeholders.hold(bases.iter().copied());
-        if !transfers.is_empty() {
-            // HIP does not tell where every copy goes, so all of the graph's own buffers are covered.
-            bases.iter().try_for_each(|&base| self.placeholders.restore_all(base))?;
-            let ends = transfers.iter().flat_map(|(_, ends)| ends);
-            let mut foreign = ends.filter(|&&end| plan.buffer_holding(end, 1).is_none());
-            foreign.try_for_each(|&end| {
-                freed_in.extend(self.pool.reservation_at(end));
-                self.placeholders.restore(end)
-            })?;
-        }
-        let lowered = Lowered::new(self, calls, &sketch)?;
-        let value = hand_over(&sketch, &lowered)?;
-        drop(hold);
+        let ends = transfers.iter().flat_map(|&(_, ends)| ends);
+        let mut foreign: Vec<u64> =
+            ends.filter(|&end| plan.buffer_holding(end, 1).is_none()).collect();
+        foreign.sort_unstable();
+        foreign.dedup();
+        freed_in.extend(foreign.iter().filter_map(|&end| self.pool.reservation_at(end)));
 
-        // With placeholders gone, a launch that bypasses us faults instead of corrupting. Those of
-        // escaping buffers stay until the first launch, for the graphs that are captured to use them.
-        bases.iter().for_each(|&base| self.placeholders.lift(base, backing.layout().escapes()));
+        let lowered = Lowered::new(self, calls, &sketch)?;
+        // HIP does not tell where every copy goes, so all of the graph's own buffers are lent.
+        let own = if transfers.is_empty() { &[][..] } else { &bases };
+        let loan = self.placeholders.lend(own.iter().copied(), foreign.iter().copied(), fit)?;
+        let value = lowered.disarmed(calls, &sketch, || hand_over(&sketch, &lowered))?;
+        drop(loan);
+
         let mut ledger = self.ledger();
-        sketch.origins().into_iter().for_each(|origin| ledger.note_seen(origin));
+        let built: BTreeSet<u64> =
+            sketch.origins().into_iter().flat_map(|it| ledger.note_seen(it)).collect();
+        drop(ledger);
+        self.placeholders.seal(built, backing.layout().escapes());
+        foreign.into_iter().for_each(|end| self.placeholders.unprepare(end));
+        self.pool.count_overhead();
         let frees = frees.into_iter().collect();
         Ok((value, lowered, Memory { backing, frees, _freed_in: freed_in }))
     }
@@ -166,6 +166,8 @@ impl Exec {
 
     /// Does the work of a first launch on `stream` ahead of time, and runs no node.
     ///
+    /// While a changed clone's buffer is live at its addresses, that work is left to the launch.
+    ///
     /// # Safety
     ///
     /// The stream is live.
@@ -175,6 +177,18 @@ impl Exec {
     }
 
     unsafe fn submit(&self, stream: RawStream, runs: bool) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let attempt = || unsafe { self.try_submit(stream, runs) };
+        match attempt() {
+            // The driver has needs of its own, such as the vendor's memory nodes, and ours have been met.
+            Err(error @ Error::Driver { .. }) if error.is_out_of_memory() => {
+                self.allocator.0.pool.make_room().map_or(Err(error), |()| attempt())
+            }
+            outcome => outcome,
+        }
+    }
+
+    unsafe fn try_submit(&self, stream: RawStream, runs: bool) -> Result<()> {
         let (allocator, Memory { backing, frees, .. }) = (&self.allocator.0, &self.memory);
         // SAFETY: the caller vouches for the stream, and the exec is ours.
         let calls = unsafe { allocator.driver.enter() }?;
@@ -185,18 +199,15 @@ impl Exec {
             allocator.queue(&calls, stream)?.ok_or(Error::WrongDevice { what: "stream" })?;
         let options = LaunchOptions::new().auto_free(self.options.flags & AUTO_FREE_ON_LAUNCH != 0);
         if !runs {
-            return backing.upload(queue, options, || calls.upload(self.raw, stream)).map(drop);
+            return backing.upload_or_leave(queue, options, || calls.upload(self.raw, stream));
         }
-        let is_due = |&address: &u64| {
-            !allocator.options.lenient_frees || allocator.pool.live_buffer(address).is_ok()
-        };
-        let frees: SmallVec<[u64; 8]> = frees.iter().copied().filter(is_due).collect();
+        let options = options.frees(frees).lenient_frees(allocator.options.lenient_frees);
         let enqueue = || {
             let mut earlier = self.earlier.lock();
             earlier.iter().try_for_each(|fence| queue.wait(fence))?;
             calls.launch(self.raw, stream).map(|()| *earlier = Fences::default())
         };
-        backing.launch(queue, options.frees(&frees), enqueue).map(drop)
+        backing.launch(queue, options, enqueue).map(drop)
     }
 
     /// Takes every node's parameters from `graph`, under the vendor's rules, for later launches.
@@ -226,13 +237,7 @@ impl Exec {
         let allocator = &self.allocator.0;
         // SAFETY: the caller vouches for the graph, and the exec is ours.
         let calls = unsafe { allocator.driver.enter() }?;
-        let update = |sketch: &Sketch, lowered: &Lowered| {
-            if self.silenced.as_ref().is_some_and(|places| *places != sketch.marker_places()) {
-                let result = UpdateFailure::TopologyChanged;
-                report.result = result as i32;
-                let reason = "the graphs differ in their nodes or edges".to_owned();
-                return Err(Error::Update { result, node: None, reason });
-            }
+        let mut update = |sketch: &Sketch, lowered: &Lowered| {
             calls.update(self.raw, lowered.graph, report).map_err(|error| {
                 for node in [&mut report.node, &mut report.from_node] {
                     *node = lowered.original(&calls, sketch, *node);
@@ -240,7 +245,8 @@ impl Exec {
                 report.explain(error)
             })
         };
-        let ((), _, memory) = allocator.prepare(&calls, graph, self.options, update)?;
+        let ((), _, memory) = allocator
+            .fitting(|fit| allocator.prepare(&calls, graph, self.options, fit, &mut update))?;
         let old = std::mem::replace(&mut self.memory, memory);
         self.earlier.get_mut().add_all(&old.backing.launches());
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::allocator::Inner;
 use super::build::Site;
-use super::driver::Calls;
+use super::driver::{Calls, NewNode};
 use super::{Allocator, RawGraph, RawNode, RawStream};
 use crate::backend::{Command, Fill, Transfer};
 use crate::heap::{Heap, HeapCounters, LastingHeap};
@@ -91,7 +91,8 @@ impl Inner {
         Heap::check_size(size)?;
         let (node, base) = self.add_alloc(calls, site, alloc)?;
         let heap = Heap::new(base, size)?;
-        let emptied = calls.add_fill(site.graph, &[node], (base, heap.metadata_bytes() / 4), 0);
+        let fill = NewNode::Fill { address: base, words: heap.metadata_bytes() / 4, value: 0 };
+        let emptied = calls.add_node(site.graph, &[node], fill);
         emptied.map(|node| (node, heap)).inspect_err(|_| {
             // The draft would go on knowing a handle that the driver may give to another node.
             self.ledger().drafts.remove(&site.graph);

@@ -1,8 +1,10 @@
 //! What the preload library needs to answer as the vendor would. None of it is a stable interface.
 
+use super::allocator::Inner;
+use super::draft::Draft;
 use super::driver::Driver;
 use super::sketch::Reader;
-use super::{Allocator, RawGraph, RawNode};
+use super::{Allocator, AllocatorOptions, Loan, RawGraph, RawNode};
 use crate::{Alloc, Error, Result};
 
 /// The driver's answer to an update.
@@ -46,7 +48,64 @@ pub struct MemoryNode {
 }
 
 #[doc(hidden)]
+impl AllocatorOptions {
+    /// The caller stands between a program and its runtime. It tells of every capture's start and
+    /// end, and lends the addresses of the memsets and copies that it sees.
+    #[must_use]
+    pub fn interposed(self) -> Self {
+        Self { is_interposed: true, ..self }
+    }
+}
+
+impl Inner {
+    /// Whether placeholders are open only during captures. Without access, they may always be.
+    pub(super) fn watches_captures(&self) -> bool {
+        self.options.is_interposed && self.backend.0.nodes_need_access()
+    }
+}
+
+/// Whether it is `graph`, or with `hand_built`, was never captured into.
+fn is_chosen((handle, draft): &(&RawGraph, &Draft), graph: RawGraph, hand_built: bool) -> bool {
+    **handle == graph || (hand_built && draft.capture.is_none())
+}
+
+#[doc(hidden)]
 impl Allocator {
+    /// Lets the driver accept memset and copy nodes at these addresses, while the result lasts.
+    /// Meanwhile, make no other call on this allocator.
+    pub fn lend(&self, addresses: [u64; 2]) -> Result<Loan> {
+        self.0.fitting(|fit| self.0.placeholders.lend([], addresses, fit))
+    }
+
+    /// A capture is open, into `graph` if that is known. A library in it may copy to the buffers of
+    /// that graph, or of any that is being built by hand.
+    pub fn open_drafts(&self, graph: RawGraph) -> Result<()> {
+        let ledger = self.0.ledger();
+        let drafts = ledger.drafts.iter().filter(|it| is_chosen(it, graph, true));
+        let mut bases = drafts.flat_map(|(_, draft)| ledger.origins[&draft.origin].bases());
+        bases.try_for_each(|base| self.0.placeholders.open(base))
+    }
+
+    /// The capture into `graph` has ended, and with `was_last`, none is left.
+    pub fn seal_drafts(&self, graph: RawGraph, was_last: bool) {
+        let ledger = self.0.ledger();
+        for (_, draft) in ledger.drafts.iter().filter(|it| is_chosen(it, graph, was_last)) {
+            let plan = &draft.plan;
+            let mut escaping =
+                Vec::from_iter(plan.buffers().filter(|it| plan.free_of(it.node).is_none()));
+            escaping.sort_unstable_by_key(|buffer| buffer.address);
+            self.0.placeholders.seal(ledger.origins[&draft.origin].bases(), &escaping);
+        }
+        drop(ledger);
+        self.0.pool.count_overhead();
+    }
+
+    /// Runs `attempt`, which takes at least `needed` bytes from the device. If it runs out of memory,
+    /// the pool gives up what it can, and it runs again.
+    pub fn making_room<T>(&self, needed: u64, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        self.0.pool.making_room(needed, attempt)
+    }
+
     /// Whether it is for the calling thread's current context or device.
     pub fn is_current(&self) -> bool {
         let ours = self.0.driver;

@@ -20,6 +20,7 @@ pub(super) type OriginId = u64;
 
 /// An alloc or a free.
 pub(super) struct Marker {
+    pub(super) token: u32,
     pub(super) origin: OriginId,
     pub(super) address: u64,
     /// None for a free.
@@ -39,17 +40,25 @@ pub(super) struct Origin {
     pub(super) is_seen: bool,
 }
 
+impl Origin {
+    pub(super) fn bases(&self) -> Vec<u64> {
+        self.reservations.iter().map(|reservation| reservation.addresses().start).collect()
+    }
+}
+
 /// A buffer with no free node in the graph that allocates it.
 pub(super) struct Escaping {
     pub(super) origin: OriginId,
     pub(super) _reservation: Reservation,
     /// Somebody has asked to free it.
     pub(super) is_returned: bool,
+    /// A graph that does not allocate it has been given a node that frees it.
+    pub(super) has_foreign_free: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    /// By token, which is the value that the marker's memset writes.
+    /// By token, which is the number that the marker carries.
     pub(super) markers: HashMap<u32, Arc<Marker>>,
     pub(super) origins: HashMap<OriginId, Origin>,
     pub(super) drafts: HashMap<RawGraph, Draft>,
@@ -90,9 +99,9 @@ impl Ledger {
         }
     }
 
-    pub(super) fn add_marker(&mut self, token: u32, marker: Marker) {
-        self.origin(marker.origin).tokens.push(token);
-        self.markers.insert(token, Arc::new(marker));
+    pub(super) fn add_marker(&mut self, marker: Marker) {
+        self.origin(marker.origin).tokens.push(marker.token);
+        self.markers.insert(marker.token, Arc::new(marker));
     }
 
     /// Notes that an escaping buffer was freed, so that its address need not outlive its origin.
@@ -104,12 +113,13 @@ impl Ledger {
         }
     }
 
-    /// Ends the building of an origin whose graph was instantiated.
-    pub(super) fn note_seen(&mut self, id: OriginId) {
-        let Some(origin) = self.origins.get_mut(&id) else { return };
+    /// Ends the building of an origin whose graph was instantiated, and returns its reservations' bases.
+    pub(super) fn note_seen(&mut self, id: OriginId) -> Vec<u64> {
+        let Some(origin) = self.origins.get_mut(&id) else { return Vec::new() };
         origin.is_seen = true;
-        let graph = origin.graph;
+        let (graph, bases) = (origin.graph, origin.bases());
         self.drop_draft(graph, id);
+        bases
     }
 
     fn drop_draft(&mut self, graph: RawGraph, id: OriginId) {

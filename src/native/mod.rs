@@ -22,8 +22,8 @@
 //! # Ok::<(), graphmem::Error>(())
 //! ```
 //!
-//! In the caller's graph, each alloc and free is a *marker*: a four-byte memset that carries a
-//! number. The driver copies markers into clones and child graphs like any node, so a graph always
+//! In the caller's graph, each alloc and free is a *marker*: a node that carries a number, and
+//! that the vendor cannot run. The driver copies markers into clones and child graphs like any node, so a graph always
 //! tells which buffers it has, whatever was done to it unseen. At instantiation the graph is read
 //! back, its memory is laid out from its own edges, and the driver gets a copy with no markers.
 
@@ -39,8 +39,8 @@ mod heap;
 mod hooks;
 mod ledger;
 mod lowered;
+mod marking;
 mod placeholders;
-mod region;
 mod signature;
 mod sketch;
 
@@ -49,6 +49,8 @@ pub use compile::GraphPlan;
 pub use exec::{Exec, ExecOptions};
 #[doc(hidden)]
 pub use hooks::{MemoryNode, UpdateReport};
+#[doc(hidden)]
+pub use placeholders::Loan;
 
 pub use crate::backend::RawStream;
 

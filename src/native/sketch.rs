@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::allocator::Inner;
 use super::driver::{Calls, NodeKind};
 use super::ledger::{Ledger, Marker, OriginId};
-use super::signature::is_marker;
+use super::signature::{Reading, Signature};
 use super::{RawGraph, RawNode};
 use crate::{Error, Result};
 
@@ -39,8 +39,12 @@ pub(super) struct Dependency {
 
 pub(super) enum Role {
     Marker(Arc<Marker>),
-    /// A memset or a copy, with the addresses that it starts at.
-    Transfer([u64; 2]),
+    /// See [`Signature::guard`]. Only a graph that cannot be copied keeps one.
+    Guard,
+    /// With the address that it starts at.
+    Memset(u64),
+    /// With the two addresses that it starts at.
+    Copy([u64; 2]),
     Child(Sketch),
     /// None if its bodies were not declared.
     Conditional(Option<Vec<Sketch>>),
@@ -51,6 +55,11 @@ pub(super) enum Role {
 impl Node {
     pub(super) fn marker(&self) -> Option<&Arc<Marker>> {
         if let Role::Marker(marker) = &self.role { Some(marker) } else { None }
+    }
+
+    /// Whether it is one of the user's memsets.
+    pub(super) fn is_memset(&self) -> bool {
+        matches!(self.role, Role::Memset(_))
     }
 
     /// The graphs inside it.
@@ -85,13 +94,6 @@ impl Sketch {
         self.any(&|role| matches!(role, Role::Marker(_)))
     }
 
-    /// For each node, in order, whether it is a marker.
-    pub(super) fn marker_places(&self) -> Vec<bool> {
-        let mut places = Vec::new();
-        self.each(&mut |node| places.push(node.marker().is_some()));
-        places
-    }
-
     pub(super) fn origins(&self) -> HashSet<OriginId> {
         let mut origins = HashSet::new();
         self.each_marker(&mut |_, marker| _ = origins.insert(marker.origin));
@@ -100,14 +102,14 @@ impl Sketch {
 }
 
 pub(super) struct Reader<'a> {
-    scratch: u64,
+    signature: Signature,
     calls: &'a Calls,
     ledger: &'a Ledger,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(allocator: &Inner, calls: &'a Calls, ledger: &'a Ledger) -> Self {
-        Self { scratch: allocator.scratch, calls, ledger }
+        Self { signature: allocator.signature, calls, ledger }
     }
 
     pub(super) fn read(&self, graph: RawGraph) -> Result<Sketch> {
@@ -146,22 +148,25 @@ impl<'a> Reader<'a> {
         Ok(has_inner_graphs && self.read_all(graph)?.has_markers())
     }
 
-    pub(super) fn refuse_foreign_markers(&self, nodes: &[RawNode]) -> Result<()> {
-        nodes.iter().try_for_each(|&node| self.marker(&self.calls.kind(node)?).map(drop))
+    /// The markers among these nodes. It fails if one is another allocator's.
+    pub(super) fn markers_among(&self, nodes: &[RawNode]) -> Result<Vec<Arc<Marker>>> {
+        let mut markers = Vec::new();
+        for &node in nodes {
+            markers.extend(self.marker(&self.calls.kind(node)?)?);
+        }
+        Ok(markers)
     }
 
     pub(super) fn marker(&self, kind: &NodeKind) -> Result<Option<Arc<Marker>>> {
-        match *kind {
-            NodeKind::Fill { address, value } if address == self.scratch => {
+        match self.signature.read(kind) {
+            Reading::Marker(token) => {
                 let reason =
                     "it has an alloc or free node that was altered, or copied by its parameters";
-                let marker = self.ledger.markers.get(&value).cloned();
+                let marker = self.ledger.markers.get(&token).cloned();
                 marker.ok_or_else(|| Error::invalid("graph", reason)).map(Some)
             }
-            NodeKind::Fill { address, value } if is_marker(address, value) => {
-                Err(Error::WrongDevice { what: "graph's memory" })
-            }
-            _ => Ok(None),
+            Reading::ForeignMarker => Err(Error::WrongDevice { what: "graph's memory" }),
+            Reading::Guard | Reading::Other => Ok(None),
         }
     }
 
@@ -219,7 +224,10 @@ impl<'a> Reader<'a> {
                 )
             }
             NodeKind::VendorAlloc => Role::VendorAlloc,
-            other => other.ends().map_or(Role::Work, Role::Transfer),
+            _ if self.signature.read(&kind) == Reading::Guard => Role::Guard,
+            NodeKind::Fill { address, .. } => Role::Memset(address),
+            NodeKind::Copy(ends) => Role::Copy(ends),
+            NodeKind::HostCall { .. } | NodeKind::Other => Role::Work,
         })
     }
 }

@@ -39,6 +39,12 @@ impl Pool {
         attempt()
     }
 
+    /// Releases all that it can, for a launch that will try again.
+    pub(crate) fn make_room(&self) -> Result<()> {
+        let mut turn = None;
+        self.await_rest(&mut turn).and_then(|()| self.trim())
+    }
+
     fn could_make_room(&self, needed: u64) -> bool {
         let held = self.0.state.lock().reserved_with_overhead();
         held > 0 && self.0.memory.free_bytes().is_ok_and(|free| needed <= free.saturating_add(held))

@@ -52,6 +52,23 @@ CASE(only_graph_memory_is_served) {
   enqueue(stream, buffer.checked(1));
 }
 
+CASE(a_capture_may_allocate_and_free_no_bytes) {
+  const auto stream = new_stream();
+  Buffer output;
+  const auto graph = capture(stream, [&] {
+    const Buffer empty = allocate(stream, 0);
+    HOLDS(empty.address == nullptr);
+    OK(try_free(stream, empty));
+    output = allocate(stream, 0);
+  });
+  size_t nodes;
+  OK(hipGraphGetNodes(graph, nullptr, &nodes));
+  EQUAL(nodes, 0);
+  run(instantiate(graph), stream);
+  OK(try_free(stream, output));
+  OK(try_free_now(output));
+}
+
 CASE(a_graph_takes_its_buffers_from_one_allocator) {
   graphmem_allocator* other;
   OK(graphmem_allocator_create(GRAPHMEM_BACKEND_AUTO, GRAPHMEM_POLICY_EXACT_SIZE, 0, &other));

@@ -1,40 +1,8 @@
 // What HIP lacks: conditional nodes, programmatic edges and contexts.
-#include <cuda.h>
-
-#include "way_in.h"
+#include "cuda_features.h"
 #ifdef THROUGH_C
 #include <graphmem_heap.h>
 #endif
-
-static __global__ void count_down(cudaGraphConditionalHandle handle, uint32_t* rounds, uint32_t limit) {
-  cudaGraphSetConditional(handle, ++*rounds % limit != 0);
-}
-
-struct Conditional {
-  cudaGraphNode_t node;
-  cudaGraphConditionalHandle handle;
-  cudaGraph_t* bodies;
-};
-
-static Conditional add_conditional(cudaGraph_t graph, const Nodes& before,
-                                   cudaGraphConditionalNodeType type, unsigned bodies,
-                                   bool declared = true) {
-  Conditional made;
-  OK(cudaGraphConditionalHandleCreate(&made.handle, graph, 1, cudaGraphCondAssignDefault));
-  cudaGraphNodeParams params = {};
-  params.type = cudaGraphNodeTypeConditional;
-  params.conditional.handle = made.handle;
-  params.conditional.type = type;
-  params.conditional.size = bodies;
-  OK(cudaGraphAddNode(&made.node, graph, before.data(), nullptr, before.size(), &params));
-  made.bodies = params.conditional.phGraph_out;
-#ifdef THROUGH_C
-  if (declared) {
-    OK(told(graphmem_declare_bodies(allocator(), graph, made.node, (graphmem_graph*)made.bodies, bodies)));
-  }
-#endif
-  return made;
-}
 
 template <class Body>
 static void capture_into(cudaGraph_t graph, cudaStream_t stream, Body body) {
@@ -91,17 +59,6 @@ static __global__ void check_late(Pattern pattern) {
   cudaTriggerProgrammaticLaunchCompletion();
   for (const long long start = clock64(); clock64() - start < 40'000'000;) {}
   pattern.run(threadIdx.x, blockDim.x);
-}
-
-static __global__ void do_nothing() {}
-
-template <class... Arguments>
-static void launch_early(cudaStream_t stream, void (*kernel)(Arguments...), Arguments... arguments) {
-  cudaLaunchAttribute attribute{};
-  attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attribute.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{{1, 1, 1}, {256, 1, 1}, 0, stream, &attribute, 1};
-  OK(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
 static int programmatic_edges(cudaGraph_t graph) {
@@ -182,14 +139,6 @@ CASE(a_body_that_was_not_declared_is_refused) {
   Exec exec;
   EQUAL(try_instantiate(graph, 0, &exec), GRAPHMEM_ERROR_INVALID_VALUE);
 }
-
-template <class Function>
-static Function* driver_function(const char* name) {
-  void* function;
-  OK(cudaGetDriverEntryPointByVersion(name, &function, 13000, cudaEnableDefault));
-  return (Function*)function;
-}
-#define DRIVER(name) driver_function<decltype(name)>(#name)
 
 CASE(the_callers_own_context_is_used) {
   const auto primary_stream = new_stream();

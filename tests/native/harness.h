@@ -17,6 +17,8 @@
 #include <vector>
 
 constexpr size_t MiB = 1 << 20;
+// The vendors have the same number for it, and different names.
+constexpr int kOutOfMemory = 2;
 using Nodes = std::vector<hipGraphNode_t>;
 
 // With no argument the program lists its cases, and with one it runs that case.
@@ -26,9 +28,13 @@ inline std::map<std::string, void (*)()> cases;
   [[maybe_unused]] static const bool name##_listed = (cases[#name] = name, true); \
   static void name()
 
+// For the message of a failure: what this thread is doing, and what the C ABI last told it.
+inline thread_local std::string context, last_refusal;
+
 inline void expect_equal(long long got, long long wanted, const char* text, const char* file, int line) {
   if (got == wanted) return;
-  std::printf("%s:%d: %s is %lld, not %lld\n", file, line, text, got, wanted);
+  std::printf("%s:%d: %s is %lld, not %lld %s\n", file, line, text, got, wanted, context.c_str());
+  if (!last_refusal.empty()) std::printf("the last refusal: %s\n", last_refusal.c_str());
   std::fflush(stdout);
   std::_Exit(1);
 }
@@ -144,6 +150,36 @@ inline void follow(hipStream_t later, hipStream_t earlier) {
   OK(hipEventCreateWithFlags(&event, hipEventDisableTiming));
   OK(hipEventRecord(event, earlier));
   OK(hipStreamWaitEvent(later, event, 0));
+  OK(hipEventDestroy(event));
+}
+
+// Where the next node captured on a stream would go.
+struct Tail {
+  hipGraph_t graph;
+  Nodes nodes;
+};
+
+inline Tail tail_of(hipStream_t stream) {
+  hipStreamCaptureStatus status;
+  hipGraph_t graph;
+  const hipGraphNode_t* last;
+  size_t count;
+#ifdef __CUDACC__
+  const cudaGraphEdgeData* unused;
+  OK(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph, &last, &unused, &count));
+#else
+  OK(hipStreamGetCaptureInfo_v2(stream, &status, nullptr, &graph, &last, &count));
+#endif
+  return {graph, Nodes(last, last + count)};
+}
+
+// Makes a capture go on from a node that was added by hand.
+inline void continue_from(hipStream_t stream, hipGraphNode_t node) {
+#ifdef __CUDACC__
+  OK(cudaStreamUpdateCaptureDependencies(stream, &node, nullptr, 1, cudaStreamSetCaptureDependencies));
+#else
+  OK(hipStreamUpdateCaptureDependencies(stream, &node, 1, hipStreamSetCaptureDependencies));
+#endif
 }
 
 template <class Body>

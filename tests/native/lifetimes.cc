@@ -127,6 +127,31 @@ CASE(bad_frees_leave_a_capture_valid) {
   run(instantiate(graph), stream);
 }
 
+CASE(a_buffer_beyond_any_device_is_out_of_memory) {
+  const auto stream = new_stream();
+  for (const size_t size : {size_t(1) << 44, size_t(1) << 45, size_t(1) << 60, ~size_t(0)}) {
+    Buffer huge{nullptr, size};
+    hipGraphNode_t node;
+    EQUAL(try_add_alloc(new_graph(), {}, huge, &node), kOutOfMemory);
+    capture(stream, [&] { EQUAL(try_malloc(stream, huge), kOutOfMemory); });
+  }
+}
+
+CASE(a_second_free_of_another_graphs_buffer_is_refused_when_it_is_added) {
+  const auto stream = new_stream();
+  Buffer buffer;
+  const Exec maker = instantiate(producer(stream, MiB, 1, buffer));
+  const auto freer = new_graph();
+  hipGraphNode_t first = add_free(freer, {}, buffer), second;
+  EQUAL(try_add_free(freer, {first}, buffer, &second), hipErrorInvalidValue);
+  for (const Exec exec : {maker, instantiate(freer), maker}) run(exec, stream);
+  // The same once it has been instantiated, and is live; and no longer once the first is gone.
+  EQUAL(try_add_free(freer, {first}, buffer, &second), hipErrorInvalidValue);
+  OK(hipGraphDestroyNode(first));
+  add_free(freer, {}, buffer);
+  run(instantiate(freer), stream);
+}
+
 CASE(a_free_must_follow_its_alloc) {
   const auto graph = new_graph();
   Buffer buffer;
@@ -159,19 +184,8 @@ CASE(a_free_node_may_be_added_to_a_capture_by_hand) {
   const Exec exec = instantiate(capture(stream, [&] {
     const Buffer buffer = allocate(stream, 8 * MiB);
     enqueue(stream, buffer.written(1));
-    hipStreamCaptureStatus status;
-    hipGraph_t graph;
-    const hipGraphNode_t* last;
-    size_t count;
-#ifdef __CUDACC__
-    OK(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph, &last, nullptr, &count));
-    auto free = add_free(graph, Nodes(last, last + count), buffer);
-    OK(cudaStreamUpdateCaptureDependencies(stream, &free, nullptr, 1, cudaStreamSetCaptureDependencies));
-#else
-    OK(hipStreamGetCaptureInfo_v2(stream, &status, nullptr, &graph, &last, &count));
-    auto free = add_free(graph, Nodes(last, last + count), buffer);
-    OK(hipStreamUpdateCaptureDependencies(stream, &free, 1, hipStreamSetCaptureDependencies));
-#endif
+    const Tail tail = tail_of(stream);
+    continue_from(stream, add_free(tail.graph, tail.nodes, buffer));
     use_scratch(stream, 8 * MiB);
   }));
   run(exec, stream);

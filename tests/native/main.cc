@@ -3,13 +3,18 @@
 #include "harness.h"
 #include "way_in.h"
 //
+#include "bypasses.cc"
 #include "composition.cc"
 #include "footprint.cc"
 #include "lifetimes.cc"
+#include "order.cc"
+#include "races.cc"
+#include "relatives.cc"
 #include "updates.cc"
 #ifdef THROUGH_C
 #include "c_only.cc"
 #else
+#include "answers.cc"
 #include "preload_only.cc"
 #endif
 #ifdef __CUDACC__

@@ -11,17 +11,20 @@ constexpr unsigned long long kAutoFree = hipGraphInstantiateFlagAutoFreeOnLaunch
 constexpr bool kLenientFrees = false;
 using Exec = graphmem_exec*;
 
+// A case may set these before its first call.
+inline uint64_t allocator_flags = 0;
+
 inline graphmem_allocator* allocator() {
   static graphmem_allocator* const made = [] {
     graphmem_allocator* allocator;
-    OK(graphmem_allocator_create(GRAPHMEM_BACKEND_AUTO, GRAPHMEM_POLICY_PACKED, 0, &allocator));
+    OK(graphmem_allocator_create(GRAPHMEM_BACKEND_AUTO, GRAPHMEM_POLICY_PACKED, allocator_flags, &allocator));
     return allocator;
   }();
   return made;
 }
 
 inline int told(int status) {
-  if (status != 0) std::printf("graphmem: %s\n", graphmem_last_error());
+  if (status != 0) last_refusal = graphmem_last_error();
   return status;
 }
 

@@ -1,14 +1,15 @@
 //! A GPU's side of [`Execution`].
 
 use std::ffi::{CString, c_uint};
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::native_graph::{NativeGraph, argument_pointers, host_node, place};
-use super::table::{Location, READ_WRITE, Slot, call, returned};
+use super::table::{AccessDescriptor, Location, READ, READ_WRITE, Slot, call, returned};
 use super::{Gpu, Vendor};
 use crate::backend::{
-    BackendKind, Command, Diagnosis, Execution, MemoryKind, ModuleSource, RawExec, RawFunction,
-    RawModule, RawStream, Step,
+    BackendKind, Command, Diagnosis, Execution, MemoryKind, ModuleSource, NodeAccess, RawExec,
+    RawFunction, RawModule, RawStream, Step,
 };
 use crate::{Error, Result, hip_code};
 
@@ -66,6 +67,20 @@ impl<V: Vendor> Execution for Gpu<V> {
     fn needs_whole_escapes(&self) -> bool {
         // Any memset or copy may be aimed at them later.
         V::NEEDS_WHOLE_BUFFERS
+    }
+
+    fn nodes_need_access(&self) -> bool {
+        V::NODES_NEED_ACCESS
+    }
+
+    unsafe fn admit_nodes(&self, _: u64, pages: Range<u64>, access: NodeAccess) -> Result<()> {
+        if !V::NODES_NEED_ACCESS {
+            return self.on_device(|v, _| v.confirm_mapped(pages));
+        }
+        let flags = if access == NodeAccess::Write { READ_WRITE } else { READ };
+        let device = AccessDescriptor { location: Location::device(self.ordinal), flags };
+        // SAFETY: the caller names one mapping of ours.
+        self.on_device(|v, _| unsafe { v.set_access(pages, &[device]) })
     }
 
     fn create_stream(&self) -> Result<RawStream> {

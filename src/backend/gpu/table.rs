@@ -59,6 +59,7 @@ pub(super) struct AccessDescriptor {
     pub(super) location: Location,
     pub(super) flags: c_uint,
 }
+pub(super) const READ: c_uint = 1;
 pub(super) const READ_WRITE: c_uint = 3;
 
 /// `CUDA_HOST_NODE_PARAMS` and `hipHostNodeParams`.
@@ -175,6 +176,9 @@ pub(super) trait Vendor: Send + Sync + 'static {
     /// Whether the driver refuses memsets and pitched copies that cross from one mapping to another.
     const NEEDS_WHOLE_BUFFERS: bool = false;
 
+    /// Whether the driver refuses a memset or copy node on a mapping that the device has no access to.
+    const NODES_NEED_ACCESS: bool = true;
+
     /// What restores the thread's current device when dropped.
     type Entered<'a>;
 
@@ -227,6 +231,11 @@ pub(super) trait Vendor: Send + Sync + 'static {
     unsafe fn map(&self, address: u64, size: u64, chunk: Handle) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { call!(self, self.table().map, address, size, 0, chunk, 0) }
+    }
+
+    /// Fails unless the mappings in `pages`, which may have no access, really exist.
+    fn confirm_mapped(&self, _pages: Range<u64>) -> Result<()> {
+        Ok(())
     }
 
     unsafe fn set_access(&self, pages: Range<u64>, devices: &[AccessDescriptor]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The host's side of [`Execution`]: handles to closures, programs and heap memory.
 
 use std::alloc::Layout;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -9,8 +10,8 @@ use super::Host;
 use super::memory::available_memory;
 use super::work::{Program, Work};
 use crate::backend::{
-    BackendKind, Command, Execution, MemoryKind, ModuleSource, RawExec, RawFunction, RawModule,
-    RawStream, Step,
+    BackendKind, Command, Execution, MemoryKind, ModuleSource, NodeAccess, RawExec, RawFunction,
+    RawModule, RawStream, Step,
 };
 use crate::{Error, Result};
 
@@ -64,6 +65,15 @@ impl Execution for Host {
 
     fn has_access(&self, address: u64, device: u32) -> bool {
         self.memory.has_access(address, device)
+    }
+
+    unsafe fn admit_nodes(&self, _: u64, pages: Range<u64>, access: NodeAccess) -> Result<()> {
+        match access {
+            // SAFETY: the caller names one mapping of ours.
+            NodeAccess::Write => unsafe { self.memory.grant(pages, &[self.options.ordinal]) },
+            // SAFETY: as above.
+            NodeAccess::Read => unsafe { self.memory.make_read_only(pages) },
+        }
     }
 
     fn create_stream(&self) -> Result<RawStream> {

@@ -166,6 +166,14 @@ impl Memory {
         Ok(())
     }
 
+    pub(super) unsafe fn make_read_only(&self, pages: Range<u64>) -> Result<()> {
+        let (at, len) = (pointer(pages.start), (pages.end - pages.start) as usize);
+        // SAFETY: the caller owns these mappings, and nothing writes there.
+        unsafe { mm::mprotect(at, len, MprotectFlags::READ) }.map_err(failed("mprotect"))?;
+        self.mappings.lock().range_mut(pages).for_each(|(_, mapping)| mapping.devices.clear());
+        Ok(())
+    }
+
     pub(super) unsafe fn unmap(&self, address: u64, size: u64) -> Result<()> {
         let mut mappings = self.mappings.lock();
         let (at, flags) = (pointer(address), RESERVED | MapFlags::FIXED);

@@ -1,42 +1,16 @@
-//! Reading and editing the vendor's graphs.
+//! The shape of the vendor's graphs: their lists of nodes, their edges and their copies.
 
 use std::ffi::{c_uint, c_void};
 use std::ptr::null_mut;
 
 use smallvec::SmallVec;
 
-use super::table::{CopyWords, CudaFill, EdgeData, HipFill, Vendor};
+use super::table::{EdgeData, Function, Status, Vendor};
 use super::{Calls, output};
 use crate::Result;
 use crate::native::{RawGraph, RawNode};
 
 const NO_DESTRUCTOR_SYNC: c_uint = 1;
-
-/// What a node does, as far as memory cares.
-pub(in crate::native) enum NodeKind {
-    Fill {
-        address: u64,
-        value: u32,
-    },
-    /// Its two ends. One that the driver does not tell is zero.
-    Copy([u64; 2]),
-    Child(RawGraph),
-    /// One of the vendor's own alloc nodes.
-    VendorAlloc,
-    Conditional,
-    Other,
-}
-
-impl NodeKind {
-    /// The addresses at which a memset or a copy starts.
-    pub(in crate::native) fn ends(&self) -> Option<[u64; 2]> {
-        match *self {
-            Self::Fill { address, .. } => Some([address; 2]),
-            Self::Copy(ends) => Some(ends),
-            _ => None,
-        }
-    }
-}
 
 /// An edge into some node.
 pub(in crate::native) struct Edge {
@@ -47,10 +21,8 @@ pub(in crate::native) struct Edge {
 
 type Edges = SmallVec<[Edge; 2]>;
 
-/// An empty list as both vendors want it: a null pointer.
-fn pointer(nodes: &[RawNode]) -> *const RawNode {
-    if nodes.is_empty() { std::ptr::null() } else { nodes.as_ptr() }
-}
+type EdgeCall =
+    Function<unsafe extern "C" fn(RawGraph, *const RawNode, *const RawNode, usize) -> Status>;
 
 type Notice = Box<dyn FnOnce() + Send>;
 
@@ -105,79 +77,27 @@ impl Calls {
         Ok(edges.map(|(from, data)| Edge { from, completes: data == 0 }).collect())
     }
 
-    pub(in crate::native) fn kind(&self, node: RawNode) -> Result<NodeKind> {
-        let (table, common) = (self.table, &self.table.common);
-        // SAFETY: the node is live, and the output is valid.
-        let number = output(|out| unsafe { call!(table, common.node_type, node, out) })?;
-        Ok(match (number, &table.vendor) {
-            (1, vendor) => {
-                // SAFETY: the output has room for either vendor's parameters.
-                let words = output(|out| unsafe { call!(table, common.copy_params, node, out) });
-                // HIP cannot describe every kind of copy node.
-                let words: CopyWords = words.unwrap_or_default();
-                NodeKind::Copy(match vendor {
-                    // `srcDevice` and `dstDevice`.
-                    Vendor::Cuda(_) => [words[6], words[17]],
-                    // `srcPtr.ptr` and `dstPtr.ptr`.
-                    Vendor::Hip(..) => [words[4], words[12]],
-                })
-            }
-            (2, Vendor::Cuda(cuda)) => {
-                // SAFETY: it is a memset node, and the output is valid.
-                let fill = output(|out| unsafe { call!(table, cuda.fill_params, node, out) })?;
-                NodeKind::Fill { address: fill.address, value: fill.value }
-            }
-            (2, Vendor::Hip(hip, _)) => {
-                // SAFETY: as above.
-                let fill = output(|out| unsafe { call!(table, hip.fill_params, node, out) })?;
-                NodeKind::Fill { address: fill.address, value: fill.value }
-            }
-            (4, _) => {
-                // SAFETY: it is a child node, and the output is valid.
-                NodeKind::Child(output(|out| unsafe { call!(table, common.child, node, out) })?)
-            }
-            (10, _) => NodeKind::VendorAlloc,
-            (13, Vendor::Cuda(_)) => NodeKind::Conditional,
-            _ => NodeKind::Other,
-        })
-    }
-
-    /// Adds a node that sets `words` 32-bit words.
-    pub(in crate::native) fn add_fill(
-        &self,
-        graph: RawGraph,
-        dependencies: &[RawNode],
-        (address, words): (u64, u64),
-        value: u32,
-    ) -> Result<RawNode> {
-        let (before, count) = (pointer(dependencies), dependencies.len());
-        let (pitch, element_size, width, height) = (4 * words, 4, words, 1);
-        output(|out| match &self.table.vendor {
-            Vendor::Cuda(cuda) => {
-                let fill = CudaFill { address, pitch, value, element_size, width, height };
-                let context = self.driver.context;
-                // SAFETY: the handles are live, and the pointers are valid for the call.
-                unsafe {
-                    call!(self.table, cuda.add_fill, out, graph, before, count, &fill, context)
-                }
-            }
-            Vendor::Hip(hip, _) => {
-                let fill = HipFill { address, pitch, value, element_size, width, height };
-                // SAFETY: as above.
-                unsafe { call!(self.table, hip.add_fill, out, graph, before, count, &fill) }
-            }
-        })
-    }
-
-    pub(in crate::native) fn add_empty(&self, graph: RawGraph) -> Result<RawNode> {
-        let add = self.table.common.add_empty;
-        // SAFETY: the graph is live, and the output is valid.
-        output(|out| unsafe { call!(self.table, add, out, graph, pointer(&[]), 0) })
-    }
-
     /// Adds edges that wait for completion.
     pub(in crate::native) fn add_edges(
         &self,
+        graph: RawGraph,
+        edges: &[(RawNode, RawNode)],
+    ) -> Result<()> {
+        self.change_edges(self.table.common.add_edges, graph, edges)
+    }
+
+    /// Removes edges that wait for completion.
+    pub(in crate::native) fn remove_edges(
+        &self,
+        graph: RawGraph,
+        edges: &[(RawNode, RawNode)],
+    ) -> Result<()> {
+        self.change_edges(self.table.common.remove_edges, graph, edges)
+    }
+
+    fn change_edges(
+        &self,
+        change: EdgeCall,
         graph: RawGraph,
         edges: &[(RawNode, RawNode)],
     ) -> Result<()> {
@@ -185,9 +105,8 @@ impl Calls {
             return Ok(());
         }
         let (from, to): (Vec<_>, Vec<_>) = edges.iter().copied().unzip();
-        let add = self.table.common.add_edges;
         // SAFETY: the handles are live, and each list has one for every edge.
-        unsafe { call!(self.table, add, graph, from.as_ptr(), to.as_ptr(), edges.len()) }
+        unsafe { call!(self.table, change, graph, from.as_ptr(), to.as_ptr(), edges.len()) }
     }
 
     pub(in crate::native) fn destroy_node(&self, node: RawNode) -> Result<()> {

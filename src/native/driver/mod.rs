@@ -9,19 +9,21 @@ macro_rules! call {
 }
 
 mod graphs;
+mod nodes;
 mod streams;
 mod table;
 
 use std::ffi::{CStr, c_int, c_uint};
 use std::marker::PhantomData;
 
-pub(super) use self::graphs::NodeKind;
+pub(super) use self::nodes::{NewNode, NodeKind};
 pub(super) use self::streams::Capture;
 use self::table::{Status, Table, Vendor};
 use crate::backend::BackendKind;
 use crate::{Error, Result};
 
 const CAPTURE_MODE_RELAXED: c_uint = 2;
+const REGISTER_PORTABLE_MAPPED_READ_ONLY: c_uint = 1 | 2 | 8;
 
 /// One vendor's calls, for one CUDA context or HIP device.
 #[derive(Clone, Copy)]
@@ -127,6 +129,17 @@ impl Calls {
     pub(super) fn total_bytes(&self) -> Result<u64> {
         // SAFETY: both outputs are valid.
         output(|out| unsafe { call!(self.table, self.table.common.memory_info, &mut 0, out) })
+    }
+
+    /// Page-locks host memory for good, such that CUDA's devices may only read it.
+    pub(super) fn register_read_only(&self, address: u64, size: usize) -> Result<()> {
+        let Vendor::Cuda(cuda) = &self.table.vendor else {
+            unreachable!("only CUDA's markers need it")
+        };
+        // SAFETY: the driver only locks the pages.
+        unsafe {
+            call!(self.table, cuda.register_host, address, size, REGISTER_PORTABLE_MAPPED_READ_ONLY)
+        }
     }
 }
 

@@ -125,13 +125,6 @@ impl Calls {
         }
     }
 
-    /// Makes a node of an exec do nothing, on CUDA.
-    pub(in crate::native) fn disable(&self, exec: RawExec, node: RawNode) -> Result<()> {
-        let Vendor::Cuda(cuda) = &self.table.vendor else { return Ok(()) };
-        // SAFETY: both handles are live.
-        unsafe { call!(self.table, cuda.set_enabled, exec, node, 0) }
-    }
-
     pub(in crate::native) fn upload(&self, exec: RawExec, stream: RawStream) -> Result<()> {
         // SAFETY: both handles are live.
         unsafe { call!(self.table, self.table.common.upload, exec, stream) }

@@ -10,7 +10,7 @@ use crate::native::{RawExec, RawGraph, RawNode};
 use crate::{Error, Result};
 
 pub(super) type Status = c_int;
-pub(super) type Destructor = unsafe extern "C" fn(*mut c_void);
+pub(in crate::native) type Callback = unsafe extern "C" fn(*mut c_void);
 
 /// `CUgraphEdgeData` as one word. It is zero on an edge that waits for completion.
 pub(super) type EdgeData = u64;
@@ -40,6 +40,14 @@ pub(super) struct HipFill {
     pub(super) pitch: u64,
     pub(super) value: c_uint,
     pub(super) width: u64,
+}
+
+/// `hipHostNodeParams`.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct HostCall {
+    pub(super) function: Option<Callback>,
+    pub(super) data: u64,
 }
 
 /// `CUgraphExecUpdateResultInfo`.
@@ -97,10 +105,12 @@ table! {
         add_empty(*mut RawNode, RawGraph, *const RawNode, usize) = cuGraphAddEmptyNode | hipGraphAddEmptyNode;
         add_edges(RawGraph, *const RawNode, *const RawNode, usize)
             = cuGraphAddDependencies | hipGraphAddDependencies;
+        remove_edges(RawGraph, *const RawNode, *const RawNode, usize)
+            = cuGraphRemoveDependencies | hipGraphRemoveDependencies;
         destroy_node(RawNode) = cuGraphDestroyNode | hipGraphDestroyNode;
         destroy_graph(RawGraph) = cuGraphDestroy | hipGraphDestroy;
 
-        create_object(*mut u64, *mut c_void, Destructor, c_uint, c_uint)
+        create_object(*mut u64, *mut c_void, Callback, c_uint, c_uint)
             = cuUserObjectCreate | hipUserObjectCreate;
         release_object(u64, c_uint) = cuUserObjectRelease | hipUserObjectRelease;
         give_object(RawGraph, u64, c_uint, c_uint) = cuGraphRetainUserObject | hipGraphRetainUserObject;
@@ -129,7 +139,8 @@ table! {
         add_fill(*mut RawNode, RawGraph, *const RawNode, usize, *const CudaFill, u64)
             = cuGraphAddMemsetNode;
         fill_params(RawNode, *mut CudaFill) = cuGraphMemsetNodeGetParams;
-        set_enabled(RawExec, RawNode, c_uint) = cuGraphNodeSetEnabled;
+        set_fill(RawNode, *const CudaFill) = cuGraphMemsetNodeSetParams;
+        register_host(u64, usize, c_uint) = cuMemHostRegister_v2;
         update(RawExec, RawGraph, *mut CudaUpdate) = cuGraphExecUpdate_v2;
     }
 }
@@ -145,6 +156,9 @@ table! {
         dependencies(RawNode, *mut RawNode, *mut usize) = hipGraphNodeGetDependencies;
         add_fill(*mut RawNode, RawGraph, *const RawNode, usize, *const HipFill) = hipGraphAddMemsetNode;
         fill_params(RawNode, *mut HipFill) = hipGraphMemsetNodeGetParams;
+        add_host_call(*mut RawNode, RawGraph, *const RawNode, usize, *const HostCall) = hipGraphAddHostNode;
+        host_call_params(RawNode, *mut HostCall) = hipGraphHostNodeGetParams;
+        set_host_call(RawNode, *const HostCall) = hipGraphHostNodeSetParams;
         update(RawExec, RawGraph, *mut RawNode, *mut c_int) = hipGraphExecUpdate;
     }
 }

@@ -134,6 +134,7 @@ hipError_t hipGraphDestroy(hipGraph_t graph) {
 hipError_t hipGraphClone(hipGraph_t* clone, hipGraph_t graph) {
   return api([&] {
     require(clone);
+    require(!setting("no_clones"), hipErrorNotSupported);
     *clone = find_graph(graph).clone().release()->handle;
   });
 }

@@ -168,9 +168,9 @@ impl Reservation {
     }
 
     /// Repeats each map that only claimed to succeed.
-    fn map_what_was_lost(&self, hip: &Hip) -> Result<()> {
+    pub(super) fn map_what_was_lost(&self, hip: &Hip, pages: Range<u64>) -> Result<()> {
         let map = hip.table().map;
-        for (&address, &Mapping { size, chunk, granted }) in &self.mappings {
+        for (&address, &Mapping { size, chunk, granted }) in self.mappings.range(pages) {
             let mut retries = 0..MAP_RETRIES;
             while !(granted || is_mapped(hip, address)) {
                 if retries.next().is_none() {
@@ -194,8 +194,9 @@ impl Reservation {
             gaps.extend((span.end..address).step_by(page as usize));
             span.end = address + mapping.size;
         }
-        let grant_span =
-            |this: &Self| this.map_what_was_lost(hip).and_then(|()| grant(hip, &span, devices));
+        let grant_span = |this: &Self| {
+            this.map_what_was_lost(hip, span.clone()).and_then(|()| grant(hip, &span, devices))
+        };
         if gaps.is_empty() {
             return grant_span(self).map(|()| span);
         }

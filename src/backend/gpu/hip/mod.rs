@@ -98,6 +98,8 @@ impl Vendor for Hip {
 
     const NEEDS_WHOLE_BUFFERS: bool = true;
 
+    const NODES_NEED_ACCESS: bool = false;
+
     const RESTRICTIONS: &'static [&'static str] = &[
         "a buffer that a memset or a 2D or 3D copy touches lies in a single mapping",
         "a buffer that outlives its launch lies in a single mapping",
@@ -224,6 +226,10 @@ impl Vendor for Hip {
     unsafe fn map(&self, address: u64, size: u64, chunk: Handle) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.ledger.find(address)?.lock().map(self, address, size, chunk) }
+    }
+
+    fn confirm_mapped(&self, pages: Range<u64>) -> Result<()> {
+        self.ledger.find(pages.start)?.lock().map_what_was_lost(self, pages)
     }
 
     unsafe fn set_access(&self, pages: Range<u64>, devices: &[AccessDescriptor]) -> Result<()> {

@@ -1,0 +1,62 @@
+//! The vendor's own allocations. When one runs out, graph memory that is idle gives way to it.
+
+use std::ffi::c_int;
+
+use graphmem::{Error, Result, hip_code};
+
+use crate::call::{Call, LAST_ERROR};
+use crate::symbols::{Status, real};
+
+/// An allocation whose second argument is its size.
+pub(crate) unsafe fn allocate(call: &Call) -> Result<Status> {
+    Ok(pass(call, call.words[1], None))
+}
+
+/// An allocation whose size only the vendor knows.
+pub(crate) unsafe fn allocate_shaped(call: &Call) -> Result<Status> {
+    Ok(pass(call, 0, None))
+}
+
+/// Makes the real call, which takes at least `needed` bytes of the stream's device or the current one.
+pub(crate) fn pass(call: &Call, needed: u64, stream: Option<u64>) -> Status {
+    let runtime = call.runtime;
+    if runtime.allocators.read().is_empty() {
+        return call.real();
+    }
+    // SAFETY: it takes no arguments.
+    let pending = unsafe { real!(runtime, PeekAtLastError()) };
+    let mut status = call.real();
+    if status != hip_code::OUT_OF_MEMORY {
+        return status;
+    }
+    let device = stream.and_then(|stream| device_of(call, stream)).or_else(|| runtime.device());
+    for allocator in device.map(|device| runtime.on_device(device)).unwrap_or_default() {
+        let attempt = || match call.real() {
+            0 => Ok(()),
+            code => Err(Error::Driver { call: "the runtime", code, message: String::new() }),
+        };
+        status =
+            allocator.making_room(needed, attempt).map_or_else(|error| error.hip_code(), |()| 0);
+        if status != hip_code::OUT_OF_MEMORY {
+            break;
+        }
+    }
+    if status == 0 {
+        // The program must not see the failure that was made good, and must see any earlier one.
+        // SAFETY: it takes no arguments.
+        unsafe { real!(runtime, GetLastError()) };
+        if pending != 0 {
+            LAST_ERROR.set(pending);
+        }
+    }
+    status
+}
+
+fn device_of(call: &Call, stream: u64) -> Option<u32> {
+    let mut device: c_int = 0;
+    // The default streams are the current device's.
+    // SAFETY: the program gave this stream to the runtime, and the output is valid.
+    let is_known = stream > crate::call::PER_THREAD_STREAM
+        && unsafe { real!(call.runtime, StreamGetDevice(stream, &raw mut device)) } == 0;
+    is_known.then_some(device as u32)
+}

@@ -1,0 +1,129 @@
+//! The back end as the pool sees it: placeholders give way to the pool, and loans hold it up.
+
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::region::{Mapping, Region};
+use super::{Listed, Placeholders};
+use crate::Result;
+use crate::backend::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
+
+impl Placeholders {
+    /// Removes all of a region's placeholders, since ROCm may grant a reservation only as a whole.
+    fn give_way(&self, region: &mut Region) -> Result<()> {
+        region.keep([]);
+        region.is_prepared = false;
+        self.clear(region, &region.addresses.clone())
+    }
+}
+
+// SAFETY: every call reaches the back end unchanged, once the placeholders in its way are gone.
+unsafe impl VirtualMemory for Placeholders {
+    fn page_size(&self) -> u64 {
+        self.backend.page_size()
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        self.backend.free_bytes()
+    }
+
+    fn reserve(&self, size: u64) -> Result<u64> {
+        let base = self.backend.reserve(size)?;
+        let region = Mutex::new(Region::new(base..base + size));
+        let listed = Listed { end: base + size, region, returned: Condvar::new() };
+        self.regions.write().insert(base, Arc::new(listed));
+        Ok(base)
+    }
+
+    unsafe fn unreserve(&self, base: u64, size: u64) -> Result<()> {
+        let listed = self.listed(base)?;
+        let region = &mut listed.lock_unlent();
+        self.give_way(region)?;
+        // The record goes first: once the driver has the addresses back, it may hand them out again.
+        self.regions.write().remove(&base);
+        // SAFETY: the caller's mappings are gone, and now ours are.
+        let outcome = unsafe { self.backend.unreserve(base, size) };
+        match outcome {
+            // A thread that found the region a moment ago must map nothing in it.
+            Ok(()) => region.forget_buffers(),
+            Err(_) => _ = self.regions.write().insert(base, listed.clone()),
+        }
+        outcome
+    }
+
+    fn create(&self, size: u64) -> Result<RawChunk> {
+        match self.backend.create(size) {
+            Err(error) if error.is_out_of_memory() && self.lift(true) => self.backend.create(size),
+            outcome => outcome,
+        }
+    }
+
+    unsafe fn release(&self, chunk: RawChunk, size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.release(chunk, size) }
+    }
+
+    unsafe fn map(&self, address: u64, size: u64, chunk: RawChunk) -> Result<()> {
+        let listed = self.listed(address)?;
+        let region = &mut listed.lock_unlent();
+        self.give_way(region)?;
+        // SAFETY: the caller has no mapping there, and now neither have we.
+        unsafe { self.backend.map(address, size, chunk) }?;
+        let mapping = Mapping { end: address + size, sort: None, is_writable: false };
+        region.mappings.insert(address, mapping);
+        Ok(())
+    }
+
+    unsafe fn set_access(&self, access: &Access<'_>) -> Result<()> {
+        let listed = self.listed(access.reservation)?;
+        let region = &mut listed.lock_unlent();
+        self.give_way(region)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.set_access(access) }?;
+        region.note_access(access.pages.clone(), true);
+        Ok(())
+    }
+
+    unsafe fn unmap(&self, address: u64, size: u64) -> Result<()> {
+        let listed = self.listed(address)?;
+        let region = &mut listed.lock_unlent();
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.unmap(address, size) }?;
+        region.mappings.remove(&address);
+        Ok(())
+    }
+
+    fn create_event(&self) -> Result<RawEvent> {
+        self.backend.create_event()
+    }
+
+    unsafe fn destroy_event(&self, event: RawEvent) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.destroy_event(event) }
+    }
+
+    unsafe fn record_event(&self, event: RawEvent, stream: RawStream) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.record_event(event, stream) }
+    }
+
+    unsafe fn query_event(&self, event: RawEvent) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.query_event(event) }
+    }
+
+    unsafe fn synchronize_event(&self, event: RawEvent) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.synchronize_event(event) }
+    }
+
+    unsafe fn wait_event(&self, stream: RawStream, event: RawEvent) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.wait_event(stream, event) }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.backend.synchronize()
+    }
+}

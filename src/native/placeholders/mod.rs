@@ -1,0 +1,219 @@
+//! Stand-in memory under buffers that the pool has not mapped.
+//!
+//! Drivers refuse a memset or copy node on an unmapped address, so a few chunks are mapped, many
+//! times over, under a graph's buffers. Work that wrote there would find them all the same memory.
+//! ROCm asks only for a mapping, so there they have no access, and such work faults. CUDA also asks
+//! for access, so each reservation (a *region*) has as little as will do:
+//!
+//! | Region | Placeholders |
+//! |---|---|
+//! | *Open*: its graph is being built, and calls that we cannot see may add nodes | Writable, under every buffer |
+//! | *Sealed* | Read-only, under the buffers that escape, for graphs that will copy from them |
+//! | Sealed, with an address *prepared* | Private there: writable, and shared with nothing |
+//! | On *loan* for one driver call | Writable under what it names. The pool changes nothing there meanwhile |
+//!
+//! This type lies between the pool and the back end: a region's placeholders go when the pool maps
+//! in it. The pool counts the read-only and private ones, which are all that outlast instantiation.
+//!
+//! A region's lock is taken before the chunks' lock, and two regions are never locked together. The
+//! pool waits for loans, so whoever has one must wait neither for the pool nor for the ledger.
+
+mod chunks;
+mod cover;
+mod memory;
+mod region;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+
+use self::chunks::{Chunks, Sort};
+pub(super) use self::cover::Fit;
+use self::region::Region;
+use crate::backend::Execution;
+use crate::plan::Buffer;
+use crate::pool::Overhead;
+use crate::{Error, Result};
+
+struct Listed {
+    /// It can be read without waiting for a driver call.
+    end: u64,
+    region: Mutex<Region>,
+    returned: Condvar,
+}
+
+impl Listed {
+    /// The region, once no loan needs it to stay as it is.
+    fn lock_unlent(&self) -> MutexGuard<'_, Region> {
+        let mut region = self.region.lock();
+        self.returned.wait_while(&mut region, |region| region.loans > 0);
+        region
+    }
+}
+
+pub(super) struct Placeholders {
+    backend: Arc<dyn Execution>,
+    regions: RwLock<BTreeMap<u64, Arc<Listed>>>,
+    chunks: Chunks,
+}
+
+impl Placeholders {
+    pub(super) fn new(backend: Arc<dyn Execution>) -> Self {
+        Self { chunks: Chunks::new(backend.clone()), backend, regions: RwLock::default() }
+    }
+
+    /// Whether `address` lies in one of the pool's reservations.
+    pub(super) fn contains(&self, address: u64) -> bool {
+        self.listed(address).is_ok()
+    }
+
+    fn listed(&self, address: u64) -> Result<Arc<Listed>> {
+        let regions = self.regions.read();
+        let found = regions.range(..=address).next_back().filter(|(_, it)| address < it.end);
+        found.map(|(_, listed)| listed.clone()).ok_or(Error::UnknownAddress { address })
+    }
+
+    fn pages_of(&self, buffer: &Buffer) -> Range<u64> {
+        let page = self.backend.page_size();
+        buffer.address / page * page..(buffer.address + buffer.size).next_multiple_of(page)
+    }
+
+    /// Notes a new buffer, and with `opens`, opens its region.
+    pub(super) fn add(&self, buffer: &Buffer, opens: bool, fit: Fit) -> Result<()> {
+        let (listed, pages) = (self.listed(buffer.address)?, self.pages_of(buffer));
+        let region = &mut listed.region.lock();
+        let extent = region.declare(pages.clone());
+        match (region.is_open, opens) {
+            (true, _) if self.backend.needs_whole_escapes() => {
+                self.make_writable(region, extent, fit)
+            }
+            (true, _) => self.make_writable(region, pages, fit),
+            (false, true) => self.open_region(region, fit),
+            (false, false) => Ok(()),
+        }
+    }
+
+    pub(super) fn open(&self, base: u64) -> Result<()> {
+        self.open_region(&mut self.listed(base)?.region.lock(), Fit::Whole)
+    }
+
+    fn open_region(&self, region: &mut Region, fit: Fit) -> Result<()> {
+        region.is_open = true;
+        region.extents().into_iter().try_for_each(|extent| self.make_writable(region, extent, fit))
+    }
+
+    /// Leaves these regions only read-only placeholders, under `escaping`, which is in order of address.
+    pub(super) fn seal(&self, bases: impl IntoIterator<Item = u64>, escaping: &[Buffer]) {
+        let all: Vec<_> = bases.into_iter().filter_map(|base| self.listed(base).ok()).collect();
+        for listed in &all {
+            let region = &mut listed.region.lock();
+            let first = escaping.partition_point(|it| it.address < region.addresses.start);
+            let inside = escaping[first..].iter().take_while(|it| it.address < listed.end);
+            region.keep(inside.map(|buffer| self.pages_of(buffer)));
+            (region.is_open, region.is_prepared) = (false, false);
+            self.strip(region);
+        }
+        // Only now, so that the old chunks are gone before the new ones are made.
+        all.iter().for_each(|listed| self.settle(&mut listed.region.lock()));
+    }
+
+    /// Lets the driver accept nodes on the buffers at `address`, until a graph with one is instantiated.
+    pub(super) fn prepare(&self, address: u64) -> Result<()> {
+        let Ok(listed) = self.listed(address) else { return Ok(()) };
+        let region = &mut listed.lock_unlent();
+        let Some(extent) = region.extent_at(address) else { return Ok(()) };
+        if region.is_open {
+            return self.make_writable(region, extent, Fit::Whole);
+        }
+        region.is_prepared = true;
+        let outcome = self.make_private(region, extent);
+        self.settle(region);
+        outcome
+    }
+
+    /// Ends what [`Self::prepare`] began in the region around `address`.
+    pub(super) fn unprepare(&self, address: u64) {
+        let Ok(listed) = self.listed(address) else { return };
+        let region = &mut listed.region.lock();
+        if std::mem::take(&mut region.is_prepared) {
+            self.settle(region);
+        }
+    }
+
+    /// Makes writable all the buffers of the regions at `bases`, and those at `addresses`.
+    pub(super) fn lend(
+        self: &Arc<Self>,
+        bases: impl IntoIterator<Item = u64>,
+        addresses: impl IntoIterator<Item = u64>,
+        fit: Fit,
+    ) -> Result<Loan> {
+        let mut loan = Loan { placeholders: self.clone(), regions: Vec::new() };
+        let wanted = bases.into_iter().map(|base| (base, true));
+        for (address, lends_all) in wanted.chain(addresses.into_iter().map(|at| (at, false))) {
+            let Ok(listed) = self.listed(address) else { continue };
+            loan.regions.push(listed.clone());
+            let region = &mut listed.region.lock();
+            region.loans += 1;
+            let extents = if lends_all {
+                region.extents()
+            } else {
+                Vec::from_iter(region.extent_at(address))
+            };
+            extents.into_iter().try_for_each(|extent| self.make_writable(region, extent, fit))?;
+        }
+        Ok(loan)
+    }
+
+    /// Removes what sealed regions have, and tells whether that released any memory.
+    fn lift(&self, prepared_too: bool) -> bool {
+        let before = self.chunks.counted_bytes();
+        if before == 0 {
+            return false;
+        }
+        let all: Vec<_> = self.regions.read().values().cloned().collect();
+        for listed in all {
+            let region = &mut listed.region.lock();
+            region.keep([]);
+            region.is_prepared &= !prepared_too;
+            self.settle(region);
+        }
+        self.chunks.counted_bytes() < before
+    }
+}
+
+impl Overhead for Placeholders {
+    fn bytes(&self) -> u64 {
+        self.chunks.counted_bytes()
+    }
+
+    fn release(&self) {
+        self.lift(false);
+    }
+}
+
+/// Keeps the addresses that were lent mapped and writable, until it is dropped.
+pub struct Loan {
+    placeholders: Arc<Placeholders>,
+    regions: Vec<Arc<Listed>>,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        for listed in &self.regions {
+            let region = &mut listed.region.lock();
+            region.loans -= 1;
+            self.placeholders.settle(region);
+            listed.returned.notify_all();
+        }
+    }
+}
+
+impl std::fmt::Debug for Loan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Loan").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,162 @@
+//! What is mapped in one reservation, and where its buffers lie.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::Sort;
+
+#[derive(Clone, Copy)]
+pub(super) struct Mapping {
+    pub(super) end: u64,
+    /// None for the pool's own.
+    pub(super) sort: Option<Sort>,
+    /// The driver accepts a node that writes there.
+    pub(super) is_writable: bool,
+}
+
+/// Mappings by first address. The pool's and the placeholders are apart, so that it is quick to
+/// tell that a region of many mappings has no placeholder.
+#[derive(Default)]
+pub(super) struct Mappings {
+    pool: BTreeMap<u64, Mapping>,
+    placeholders: BTreeMap<u64, Mapping>,
+}
+
+impl Mappings {
+    pub(super) fn insert(&mut self, start: u64, mapping: Mapping) {
+        match mapping.sort {
+            Some(_) => self.placeholders.insert(start, mapping),
+            None => self.pool.insert(start, mapping),
+        };
+    }
+
+    pub(super) fn remove(&mut self, start: &u64) -> Option<Mapping> {
+        self.pool.remove(start).or_else(|| self.placeholders.remove(start))
+    }
+}
+
+/// The mappings that touch `pages`, last first.
+fn touching<'a>(
+    mappings: &'a BTreeMap<u64, Mapping>,
+    pages: &Range<u64>,
+) -> impl Iterator<Item = (u64, Mapping)> + use<'a> {
+    let first = pages.start;
+    let earlier = mappings.range(..pages.end).rev().map(|(&start, &mapping)| (start, mapping));
+    earlier.take_while(move |(_, mapping)| mapping.end > first)
+}
+
+#[derive(Default)]
+pub(super) struct Region {
+    pub(super) addresses: Range<u64>,
+    pub(super) mappings: Mappings,
+    /// The pages of its buffers, by first address. Those that overlap are merged.
+    extents: BTreeMap<u64, u64>,
+    /// The pages that stay readable while it is sealed, ascending. Each range lies in one extent.
+    kept: Vec<Range<u64>>,
+    pub(super) loans: usize,
+    pub(super) is_open: bool,
+    /// Its private placeholders are still wanted.
+    pub(super) is_prepared: bool,
+}
+
+impl Region {
+    pub(super) fn new(addresses: Range<u64>) -> Self {
+        Self { addresses, ..Self::default() }
+    }
+
+    /// Notes a buffer's pages, and returns the extent that they now belong to.
+    pub(super) fn declare(&mut self, mut pages: Range<u64>) -> Range<u64> {
+        while let Some((&start, &end)) = self.extents.range(..pages.end).next_back()
+            && end > pages.start
+        {
+            self.extents.remove(&start);
+            pages = pages.start.min(start)..pages.end.max(end);
+        }
+        self.extents.insert(pages.start, pages.end);
+        pages
+    }
+
+    pub(super) fn forget_buffers(&mut self) {
+        self.extents.clear();
+    }
+
+    pub(super) fn extent_at(&self, address: u64) -> Option<Range<u64>> {
+        let (&start, &end) = self.extents.range(..=address).next_back()?;
+        (address < end).then_some(start..end)
+    }
+
+    pub(super) fn extents(&self) -> Vec<Range<u64>> {
+        self.extents.iter().map(|(&start, &end)| start..end).collect()
+    }
+
+    /// Sets the pages to keep, which are in order of their starts.
+    pub(super) fn keep(&mut self, all: impl IntoIterator<Item = Range<u64>>) {
+        self.kept.clear();
+        for pages in all {
+            match self.kept.last_mut() {
+                Some(last) if pages.start < last.end => last.end = last.end.max(pages.end),
+                _ => self.kept.push(pages),
+            }
+        }
+    }
+
+    pub(super) fn kept(&self) -> Vec<Range<u64>> {
+        self.kept.clone()
+    }
+
+    pub(super) fn keeps(&self, pages: &Range<u64>) -> bool {
+        let next = self.kept.partition_point(|kept| kept.end < pages.end);
+        self.kept.get(next).is_some_and(|kept| kept.start <= pages.start)
+    }
+
+    /// All the mappings that touch `pages`.
+    pub(super) fn touching(&self, pages: &Range<u64>) -> impl Iterator<Item = (u64, Mapping)> {
+        touching(&self.mappings.pool, pages).chain(touching(&self.mappings.placeholders, pages))
+    }
+
+    /// The one mapping that has all of `pages`.
+    pub(super) fn covering(&self, pages: &Range<u64>) -> Option<Mapping> {
+        let (start, mapping) = self.touching(pages).next()?;
+        (start <= pages.start && pages.end <= mapping.end).then_some(mapping)
+    }
+
+    /// The placeholders that touch `pages`.
+    pub(super) fn placeholders(&self, pages: &Range<u64>) -> Vec<(Range<u64>, Mapping)> {
+        let found = touching(&self.mappings.placeholders, pages);
+        found.map(|(start, mapping)| (start..mapping.end, mapping)).collect()
+    }
+
+    pub(super) fn note_access(&mut self, pages: Range<u64>, is_writable: bool) {
+        let Mappings { pool, placeholders } = &mut self.mappings;
+        for (_, mapping) in pool.range_mut(pages.clone()).chain(placeholders.range_mut(pages)) {
+            mapping.is_writable = is_writable;
+        }
+    }
+
+    /// The parts of `pages` that the pool has not mapped.
+    pub(super) fn gaps_in_pool(&self, pages: &Range<u64>) -> Vec<Range<u64>> {
+        let (mut gaps, mut end) = (Vec::new(), pages.end);
+        for (start, mapping) in touching(&self.mappings.pool, pages) {
+            gaps.push(mapping.end..end);
+            end = start;
+        }
+        gaps.push(pages.start..end);
+        gaps.retain(|gap| !gap.is_empty());
+        gaps
+    }
+
+    /// The unmapped range that starts at the first unmapped page of `pages`. It may reach past them.
+    pub(super) fn first_hole(&self, pages: &Range<u64>) -> Option<Range<u64>> {
+        let mut start = pages.start;
+        while start < pages.end {
+            let Some(mapping) = self.covering(&(start..start + 1)) else {
+                let all = [&self.mappings.pool, &self.mappings.placeholders];
+                let later = all.into_iter().filter_map(|it| it.range(start..).next());
+                let end = later.map(|(&next, _)| next).min().unwrap_or(self.addresses.end);
+                return Some(start..end);
+            };
+            start = mapping.end;
+        }
+        None
+    }
+}

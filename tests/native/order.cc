@@ -1,0 +1,133 @@
+// Stream order holds in graphs that the driver cannot clone, and around nodes that the user disables.
+#include "way_in.h"
+#ifdef __CUDACC__
+#include <cublas_v2.h>
+
+#include "cuda_features.h"
+
+static __global__ void raise_late(uint32_t* flag) {
+  for (const long long start = clock64(); clock64() - start < 2'000'000;) {}
+  *flag = 1;
+}
+
+static __global__ void expect_raised(uint32_t* flag, uint32_t* differs) {
+  if (*flag != 1) *differs = 1;
+  *flag = 0;
+}
+
+// Captures `between` after a slow kernel, and before one that must find it done.
+template <class Between>
+static cudaGraph_t capture_in_order(cudaStream_t stream, Between between) {
+  uint32_t* flag;
+  OK(cudaMalloc(&flag, 4));
+  OK(cudaMemsetAsync(flag, 0, 4, stream));
+  return capture(stream, [&] {
+    const Buffer first = allocate(stream, 64 * MiB);
+    enqueue(stream, first.written(1));
+    raise_late<<<1, 1, 0, stream>>>(flag);
+    between(first);
+    expect_raised<<<1, 1, 0, stream>>>(flag, differs);
+  });
+}
+
+static void run_often(Exec exec, cudaStream_t stream) {
+  for (int i = 0; i < 10; i++) run(exec, stream);
+}
+
+static void capture_conditional(cudaStream_t stream) {
+  const Tail tail = tail_of(stream);
+  const Conditional choice = add_conditional(tail.graph, tail.nodes, cudaGraphCondTypeIf, 1);
+  add_kernel(choice.bodies[0], {}, Buffer{}.written(0));
+  continue_from(stream, choice.node);
+}
+
+CASE(order_holds_beside_a_conditional_node) {
+  const auto stream = new_stream();
+  for (const bool is_first : {false, true}) {
+    const auto graph = capture_in_order(stream, [&](Buffer first) {
+      if (is_first) capture_conditional(stream);
+      enqueue(stream, first.checked(1));
+      if (!is_first) capture_conditional(stream);
+      OK(try_free(stream, first));
+      use_scratch(stream, 96 * MiB, 2);
+    });
+    run_often(instantiate(graph), stream);
+  }
+}
+
+CASE(order_holds_beside_the_vendors_own_buffers) {
+  const auto stream = new_stream();
+  const auto graph = capture_in_order(stream, [&](Buffer first) {
+    const Buffer ours = allocate(stream, 8 * MiB);
+    vendor_free(stream, vendor_allocate(stream, 32 * MiB));
+    for (const Buffer buffer : {first, ours}) OK(try_free(stream, buffer));
+  });
+  run_often(instantiate(graph), stream);
+}
+
+CASE(order_holds_beside_a_cublas_call_that_allocates) {
+  const auto stream = new_stream();
+  cublasHandle_t blas;
+  float* result;
+  OK(cublasCreate(&blas));
+  OK(cublasSetStream(blas, stream));
+  OK(cublasSetPointerMode(blas, CUBLAS_POINTER_MODE_DEVICE));
+  OK(cudaMalloc(&result, 4));
+  const auto graph = capture_in_order(stream, [&](Buffer first) {
+    const float* const x = static_cast<float*>(first.address);
+    OK(cublasSdot(blas, first.size / 4, x, 1, x, 1, result));
+    enqueue(stream, first.checked(1));
+    OK(try_free(stream, first));
+    use_scratch(stream, 96 * MiB, 2);
+  });
+  cudaGraph_t clone;
+  EQUAL(cudaGraphClone(&clone, graph), cudaErrorNotSupported);
+  run_often(instantiate(graph), stream);
+}
+
+// CUDA by itself lets a kernel overtake an earlier one across a memset that is disabled.
+CASE(order_holds_across_memsets_that_the_user_disables) {
+  const auto stream = new_stream();
+  uint32_t* word;
+  OK(cudaMalloc(&word, 4));
+  OK(cudaMemsetAsync(word, 0, 4, stream));
+  for (const bool can_be_cloned : {true, false}) {
+    for (const int count : {1, 2}) {
+      Nodes memsets;
+      const auto graph = capture_in_order(stream, [&](Buffer first) {
+        for (int i = 0; i < count; i++) {
+          OK(cudaMemsetAsync(word, 1, 4, stream));
+          memsets.push_back(tail_of(stream).nodes[0]);
+        }
+        OK(try_free(stream, first));
+        if (!can_be_cloned) vendor_free(stream, vendor_allocate(stream, MiB));
+      });
+      const Exec exec = instantiate(graph);
+      for (const auto memset : memsets) {
+        const auto [vendor_exec, node] = in_exec(exec, memset);
+        OK(cudaGraphNodeSetEnabled(vendor_exec, node, 0));
+      }
+      run_often(exec, stream);
+      EQUAL(read_word(stream, word), 0);
+    }
+  }
+}
+#else
+CASE(a_graph_that_cannot_be_cloned_runs_and_is_updated) {
+  standInSet("no_clones", 1);
+  const auto stream = new_stream();
+  const auto step = [&](size_t size) {
+    return capture(stream, [&] {
+      use_scratch(stream, size, 1);
+      use_scratch(stream, size, 2);
+    });
+  };
+  const auto first = step(8 * MiB);
+  const Exec exec = instantiate(first);
+  run(exec, stream);
+  OK(try_update(exec, step(16 * MiB)));
+  run(exec, stream);
+  run(instantiate(first), stream);
+  EQUAL(reserved(), 16 * MiB);
+}
+#endif

@@ -1,0 +1,121 @@
+// Calls that must succeed whatever another thread, or another process, is doing.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+
+#include "way_in.h"
+
+// Runs `body` while another thread repeats `rival`.
+template <class Rival, class Body>
+static void beside(Rival rival, Body body) {
+  std::atomic<bool> is_over{false};
+  std::thread other([&] {
+    OK(hipSetDevice(0));
+    for (int round = 0; !is_over; round++) {
+      rival(round);
+      std::this_thread::sleep_for(std::chrono::microseconds(round % 7 * 20));
+    }
+  });
+  body();
+  is_over = true;
+  other.join();
+}
+
+static void instantiate_and_update_often(hipStream_t stream, hipGraph_t graph) {
+  for (int i = 0; i < 300; i++) {
+    const Exec exec = instantiate(graph);
+    OK(try_launch(exec, stream));
+    OK(hipStreamSynchronize(stream));
+    OK(try_update(exec, graph));
+    const Exec second = instantiate(graph);
+    for (const Exec it : {exec, second}) destroy(it);
+  }
+}
+
+static hipGraph_t graph_with_a_memset(hipStream_t stream) {
+  return capture(stream, [&] {
+    const Buffer buffer = allocate(stream, 4 * MiB);
+    OK(hipMemsetAsync(buffer.address, 1, buffer.size, stream));
+    OK(try_free(stream, buffer));
+  });
+}
+
+CASE(a_graph_is_instantiated_and_updated_while_another_thread_trims) {
+  const auto stream = new_stream();
+  const auto graph = graph_with_a_memset(stream);
+  const Exec keeper = instantiate(graph);
+  beside([](int) { trim(); }, [&] { instantiate_and_update_often(stream, graph); });
+  run(keeper, stream);
+}
+
+CASE(a_graph_is_instantiated_and_updated_while_another_thread_takes_its_memory) {
+  const auto stream = new_stream(), other = new_stream();
+  const auto graph = graph_with_a_memset(stream);
+  const Exec keeper = instantiate(graph);
+  const auto small = capture(other, [&] { use_scratch(other, 2 * MiB); });
+  const auto rival = [&](int round) {
+    const Exec exec = instantiate(small);
+    OK(try_launch(exec, other));
+    OK(hipStreamSynchronize(other));
+    destroy(exec);
+    if (round % 2) trim();
+  };
+  beside(rival, [&] { instantiate_and_update_often(stream, graph); });
+  run(keeper, stream);
+}
+
+// The live output keeps its pages, and so leaves only part of the memset's neighbours unmapped.
+CASE(a_graph_is_updated_after_a_trim_that_left_its_output) {
+  const auto stream = new_stream();
+  Buffer output;
+  const auto graph = capture(stream, [&] {
+    use_scratch(stream, 2 * MiB);
+    const Buffer set = allocate(stream, 4 * MiB);
+    OK(hipMemsetAsync(set.address, 1, set.size, stream));
+    OK(try_free(stream, set));
+    const Buffer large = allocate(stream, 7 * MiB);
+    enqueue(stream, (output = allocate(stream, MiB)).written(1));
+    OK(try_free(stream, large));
+  });
+  const Exec exec = instantiate(graph);
+  run(exec, stream);
+  trim();
+  OK(try_update(exec, graph));
+  enqueue(stream, output.checked(1));
+}
+
+CASE(a_collectors_free_races_a_launch_that_frees_the_same_buffer) {
+#ifdef THROUGH_C
+  allocator_flags = GRAPHMEM_ALLOCATOR_LENIENT_FREES;
+#endif
+  const auto stream = new_stream(), collectors = new_stream();
+  Buffer buffer;
+  const Exec maker = instantiate(capture(stream, [&] { buffer = allocate(stream, 4096); }), kAutoFree);
+  const Exec freer = instantiate(capture(stream, [&] { OK(try_free(stream, buffer)); }));
+  const auto collect = [&](int) {
+    for (int i = 0; i < 100; i++) OK(try_free(collectors, buffer));
+  };
+  beside(collect, [&] {
+    for (int i = 0; i < 10000; i++) {
+      for (const Exec exec : {maker, freer}) OK(try_launch(exec, stream));
+      if (i % 16 == 0) OK(hipStreamSynchronize(stream));
+    }
+  });
+}
+
+CASE(a_forked_child_may_exit) {
+  const auto stream = new_stream();
+  Buffer buffer;
+  run(instantiate(capture(stream, [&] { buffer = allocate(stream, MiB); })), stream);
+  std::fflush(stdout);
+  if (fork() == 0) {
+    alarm(10);
+    std::exit(0);
+  }
+  int status;
+  wait(&status);
+  EQUAL(status, 0);
+  enqueue(stream, buffer.written(1));
+  enqueue(stream, buffer.checked(1));
+}
