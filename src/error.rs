@@ -172,6 +172,11 @@ impl Error {
         self.hip_code() == hip_code::OUT_OF_MEMORY
     }
 
+    /// Whether a call to the driver ran out, and not the pool.
+    pub(crate) fn is_driver_out_of_memory(&self) -> bool {
+        matches!(self, Self::Driver { .. }) && self.is_out_of_memory()
+    }
+
     pub(crate) fn invalid(what: &'static str, reason: impl Into<String>) -> Self {
         Self::Invalid { what, reason: reason.into() }
     }

@@ -80,6 +80,9 @@ fn freeing(runtime: &Runtime, buffer: u64) -> Result<u64> {
 ///
 /// The handle is from [`make`], and is not used again.
 pub(crate) unsafe fn destroy(runtime: &Runtime, handle: u64) -> Status {
+    if !runtime.is_cuda() {
+        return 0;
+    }
     // SAFETY: the caller's promise.
-    if runtime.is_cuda() { unsafe { real!(runtime, GraphExecDestroy(handle)) } } else { 0 }
+    runtime.relaxed(|| unsafe { real!(runtime, GraphExecDestroy(handle)) })
 }

@@ -4,7 +4,7 @@
 
 use std::ffi::c_int;
 
-use graphmem::native::RawNode;
+use graphmem::native::{DISABLED_MEMSET, RawNode};
 use graphmem::{Error, Result, hip_code};
 
 use crate::call::{Call, one};
@@ -131,10 +131,16 @@ pub(crate) unsafe fn on_node<A: Addresses>(call: &Call) -> Result<Status> {
 
 /// Reads or changes one node of an exec. Those are its first two arguments.
 pub(crate) unsafe fn on_exec<A: Addresses>(call: &Call) -> Result<Status> {
-    let [exec, node, ..] = call.words;
     // SAFETY: the export names the call's own arguments.
     let ends = unsafe { A::of(call) };
-    let Some(served) = call.runtime.exec(exec) else { return pass_on(call, ends) };
+    // SAFETY: as above.
+    unsafe { renamed(call, |call| pass_on(call, ends)) }
+}
+
+/// Lets `pass` make the call with the exec and the node that the vendor knows.
+unsafe fn renamed(call: &Call, pass: impl FnOnce(&Call) -> Result<Status>) -> Result<Status> {
+    let [exec, node, ..] = call.words;
+    let Some(served) = call.runtime.exec(exec) else { return pass(call) };
     // SAFETY: that is a node.
     unsafe { refuse_memory_node(call, node) }?;
     let exec = served.exec.read();
@@ -143,14 +149,29 @@ pub(crate) unsafe fn on_exec<A: Addresses>(call: &Call) -> Result<Status> {
     // SAFETY: this is the exec that the program's handle stands for.
     let call = unsafe { call.with(0, exec.raw().0) };
     // SAFETY: this is the node that the exec knows.
-    pass_on(&unsafe { call.with(1, node.0) }, ends)
+    pass(&unsafe { call.with(1, node.0) })
+}
+
+pub(crate) unsafe fn set_enabled(call: &Call) -> Result<Status> {
+    let pass = |renamed: &Call| {
+        let ([exec, node, is_enabled, ..], mut kind) = (call.words, 0 as c_int);
+        if is_enabled as c_int == 0
+            && call.runtime.exec(exec).is_some()
+            // SAFETY: the program gave this node to the runtime, and the output is valid.
+            && unsafe { real!(call.runtime, GraphNodeGetType(node, &raw mut kind)) } == 0
+            && kind == layouts::NODE_MEMSET
+        {
+            return Err(Error::Invalid { what: "node", reason: DISABLED_MEMSET.into() });
+        }
+        renamed.pass()
+    };
+    // SAFETY: it changes one node of an exec.
+    unsafe { renamed(call, pass) }
 }
 
 pub(crate) unsafe fn set_exec_child(call: &Call) -> Result<Status> {
     // SAFETY: the third argument is the new child.
-    unsafe { refuse_child_with_buffers(call, call.words[2]) }?;
-    // SAFETY: it changes one node of an exec.
-    unsafe { on_exec::<Nothing>(call) }
+    unsafe { replace_child(call, call.words[2]) }
 }
 
 pub(crate) unsafe fn set_exec_any(call: &Call) -> Result<Status> {
@@ -161,10 +182,22 @@ pub(crate) unsafe fn set_exec_any(call: &Call) -> Result<Status> {
         && let Some(&child) = unsafe { one(params + layouts::OWN_PARAMS) }
     {
         // SAFETY: that is the new child.
-        unsafe { refuse_child_with_buffers(call, child) }?;
+        return unsafe { replace_child(call, child) };
     }
     // SAFETY: it changes one node of an exec.
     unsafe { on_exec::<Any<2>>(call) }
+}
+
+unsafe fn replace_child(call: &Call, child: u64) -> Result<Status> {
+    // SAFETY: the caller says that it is the new child.
+    unsafe { refuse_child_with_buffers(call, child) }?;
+    let pass = |call: &Call| {
+        // SAFETY: as above.
+        let _loans = unsafe { call.runtime.lend_to(child) };
+        call.pass()
+    };
+    // SAFETY: it changes one node of an exec.
+    unsafe { renamed(call, pass) }
 }
 
 /// The vendor would take a marker for the memset or host node that it is.

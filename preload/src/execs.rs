@@ -12,7 +12,6 @@ use crate::call::{Call, one, output};
 use crate::layouts::{CudaInstantiateParams, CudaUpdateResult, HipInstantiateParams};
 use crate::runtime::Served;
 use crate::settings::SETTINGS;
-use crate::streams::relaxed;
 use crate::symbols::Status;
 use crate::{decoy, room};
 
@@ -46,7 +45,11 @@ unsafe fn instantiate_plainly(call: &Call, flags: u64) -> Result<Status> {
 
 /// Passes on the instantiation of a graph that has none of our buffers.
 unsafe fn leave_to_vendor(call: &Call) -> Result<Status> {
-    let status = room::pass(call, 0, None);
+    let status = room::pass_with(call, 0, None, || {
+        // SAFETY: the second argument is the graph.
+        let _loans = unsafe { call.runtime.lend_to(call.words[1]) };
+        call.real()
+    });
     // SAFETY: the first argument is where the exec went.
     if let (0, Some(handle)) = (status, unsafe { one(call.words[0]) }) {
         let displaced = call.runtime.execs.write().remove(handle);
@@ -112,7 +115,7 @@ unsafe fn make(call: &Call, flags: u64, upload: Option<RawStream>) -> Option<Res
 /// None on a device that has no graph memory of the vendor's to make one from.
 fn make_decoy(call: &Call, allocator: &Allocator) -> Result<Option<u64>> {
     let make = || decoy::make(call.runtime, allocator.backend().ordinal());
-    match relaxed(call.runtime, || allocator.making_room(0, make)) {
+    match call.runtime.relaxed(|| allocator.making_room(0, make)) {
         Err(error) if error.hip_code() == hip_code::NOT_SUPPORTED => Ok(None),
         made => made.map(Some),
     }
@@ -162,7 +165,11 @@ pub(crate) unsafe fn update(call: &Call) -> Result<Status> {
             outcome.map(|()| unsafe { report(&served.allocator, RawGraph(graph), &exec) })
         }
         // SAFETY: as above.
-        None if unsafe { runtime.serving(graph) }?.is_none() => return call.pass(),
+        None if unsafe { runtime.serving(graph) }?.is_none() => {
+            // SAFETY: as above.
+            let _loans = unsafe { runtime.lend_to(graph) };
+            return call.pass();
+        }
         None => {
             let (result, reason) = (UpdateFailure::TopologyChanged, "it has no alloc nodes".into());
             answer.result = result as c_int;

@@ -142,7 +142,7 @@ exports! {
         cudaGraphExecEventRecordNodeSetEvent cudaGraphExecEventWaitNodeSetEvent
         cudaGraphExecExternalSemaphoresSignalNodeSetParams
         cudaGraphExecExternalSemaphoresWaitNodeSetParams
-        cudaGraphNodeSetEnabled cudaGraphNodeGetEnabled
+        cudaGraphNodeGetEnabled
     ] [
         hipGraphExecKernelNodeSetParams hipGraphExecHostNodeSetParams
         hipGraphExecEventRecordNodeSetEvent hipGraphExecEventWaitNodeSetEvent
@@ -150,6 +150,7 @@ exports! {
         hipGraphExecExternalSemaphoresWaitNodeSetParams hipGraphExecBatchMemOpNodeSetParams
         hipGraphNodeSetEnabled hipGraphNodeGetEnabled
     ] (exec, node, params) => on_exec::<Nothing>;
+    [cudaGraphNodeSetEnabled] [] (exec, node, is_enabled) => edits::set_enabled;
     [] [hipDrvGraphExecMemcpyNodeSetParams] (exec, node, params, context) => on_exec::<Nothing>;
     [cudaGraphExecMemsetNodeSetParams] [hipGraphExecMemsetNodeSetParams hipDrvGraphExecMemsetNodeSetParams]
         (exec, node, params, context) => on_exec::<Memset<2>>;

@@ -19,19 +19,29 @@ pub(crate) unsafe fn allocate_shaped(call: &Call) -> Result<Status> {
 
 /// Makes the real call, which takes at least `needed` bytes of the stream's device or the current one.
 pub(crate) fn pass(call: &Call, needed: u64, stream: Option<u64>) -> Status {
+    pass_with(call, needed, stream, || call.real())
+}
+
+/// As [`pass`], where `real` makes the real call.
+pub(crate) fn pass_with(
+    call: &Call,
+    needed: u64,
+    stream: Option<u64>,
+    real: impl Fn() -> Status,
+) -> Status {
     let runtime = call.runtime;
     if runtime.allocators.read().is_empty() {
-        return call.real();
+        return real();
     }
     // SAFETY: it takes no arguments.
     let pending = unsafe { real!(runtime, PeekAtLastError()) };
-    let mut status = call.real();
+    let mut status = real();
     if status != hip_code::OUT_OF_MEMORY {
         return status;
     }
     let device = stream.and_then(|stream| device_of(call, stream)).or_else(|| runtime.device());
     for allocator in device.map(|device| runtime.on_device(device)).unwrap_or_default() {
-        let attempt = || match call.real() {
+        let attempt = || match real() {
             0 => Ok(()),
             code => Err(Error::Driver { call: "the runtime", code, message: String::new() }),
         };

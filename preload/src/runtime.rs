@@ -5,12 +5,12 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, LazyLock};
 
-use graphmem::native::{Allocator, AllocatorOptions, Exec, MemoryNode, RawGraph, RawNode};
+use graphmem::native::{Allocator, AllocatorOptions, Exec, Loan, MemoryNode, RawGraph, RawNode};
 use graphmem::pool::PoolOptions;
 use graphmem::{BackendKind, Error, Result};
 use parking_lot::{Mutex, RwLock};
 
-use crate::call::{PER_THREAD_STREAM, watch_for_forks};
+use crate::call::watch_for_forks;
 use crate::settings::SETTINGS;
 use crate::symbols::real;
 
@@ -93,6 +93,17 @@ impl Runtime {
         self.capture_status(stream) == ACTIVE
     }
 
+    /// Makes calls that a strict capture might forbid.
+    pub(crate) fn relaxed<T>(&self, calls: impl FnOnce() -> T) -> T {
+        let mut mode: c_int = 2;
+        // SAFETY: the runtime swaps the thread's mode with a valid one.
+        let mut swap = || unsafe { real!(self, ThreadExchangeStreamCaptureMode(&raw mut mode)) };
+        swap();
+        let value = calls();
+        swap();
+        value
+    }
+
     fn find(&self, wanted: impl Fn(&Allocator) -> bool) -> Option<Arc<Allocator>> {
         self.allocators.read().iter().find(|allocator| wanted(allocator)).cloned()
     }
@@ -125,8 +136,12 @@ impl Runtime {
         if refused.contains(&device) {
             return Ok(None);
         }
-        // CUDA's runtime gives a thread its context only at a call that needs one.
-        self.is_capturing(PER_THREAD_STREAM);
+        // CUDA's runtime gives a thread its context only at a call that needs one. It must not be a
+        // call on the thread's own stream: once that exists, a forked child crashes as it exits.
+        if self.is_cuda() {
+            // SAFETY: null may always be freed.
+            self.relaxed(|| unsafe { real!(self, Free(0)) });
+        }
         if let Some(allocator) = self.find(Allocator::is_current) {
             return Ok(Some(allocator));
         }
@@ -175,6 +190,18 @@ impl Runtime {
             }
         }
         outcome
+    }
+
+    /// Lets the vendor take a graph whose memsets and copies name our buffers, while the result lasts.
+    ///
+    /// # Safety
+    ///
+    /// The program gave this graph to the runtime.
+    pub(crate) unsafe fn lend_to(&self, graph: u64) -> Vec<Loan> {
+        let allocators = self.all().into_iter().filter(|_| graph != 0);
+        // If that fails, so will the vendor's call, with its own answer.
+        // SAFETY: the caller's promise.
+        allocators.filter_map(|it| unsafe { it.lend_to(RawGraph(graph)) }.ok()).collect()
     }
 
     /// The alloc or free that a node is, and its device, if it is one of ours.

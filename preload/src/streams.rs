@@ -30,7 +30,7 @@ unsafe fn allocate(call: &Call, pool: Option<u64>, stream: u64) -> Result<Status
     }
     let Some(allocator) = runtime.current()? else { return call.pass() };
     let device = allocator.backend().ordinal();
-    let Some(peers) = relaxed(runtime, || peers(runtime, device, pool)) else { return call.pass() };
+    let Some(peers) = runtime.relaxed(|| peers(runtime, device, pool)) else { return call.pass() };
     let alloc = peers.into_iter().fold(Alloc::new(size), Alloc::peer);
     // SAFETY: the program gave this stream to the runtime.
     match unsafe { allocator.malloc_async(stream, alloc) } {
@@ -41,17 +41,6 @@ unsafe fn allocate(call: &Call, pool: Option<u64>, stream: u64) -> Result<Status
             Ok(0)
         }
     }
-}
-
-/// Runs queries that a strict capture might forbid.
-pub(crate) fn relaxed<T>(runtime: &Runtime, queries: impl FnOnce() -> T) -> T {
-    let mut mode: c_int = 2;
-    // SAFETY: the runtime swaps the thread's mode with a valid one.
-    let mut swap = || unsafe { real!(runtime, ThreadExchangeStreamCaptureMode(&raw mut mode)) };
-    swap();
-    let value = queries();
-    swap();
-    value
 }
 
 /// The other devices that may use a pool's memory. None unless it is `device`'s plain memory.

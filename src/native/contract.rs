@@ -1,4 +1,4 @@
-//! The edits that let a native graph run: markers go, frees wait for completion, memsets get guards.
+//! The edits that let a native graph run: markers go, and frees wait for completion.
 //!
 //! This only decides them, so it is tested with no driver.
 
@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use smallvec::SmallVec;
 
 use super::completion::missing_edges;
-use super::sketch::{Node, Role, Sketch};
+use super::sketch::Sketch;
 use crate::Result;
 use crate::plan::{ALIGNMENT, NodeId, Plan, Policy};
 
@@ -16,37 +16,24 @@ use crate::plan::{ALIGNMENT, NodeId, Plan, Policy};
 pub(super) enum End {
     /// A position in the sketch.
     Old(usize),
-    /// A position in [`Edits::added`].
+    /// The number of a new junction.
     New(usize),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Added {
-    Empty,
-    Guard,
 }
 
 /// Changes to one graph, without those inside its children and bodies.
 #[derive(Debug, Default)]
 pub(super) struct Edits {
     pub(super) removed: Vec<usize>,
-    pub(super) dropped_edges: Vec<(usize, usize)>,
-    pub(super) added: Vec<Added>,
+    /// How many nodes to add that do nothing but join edges.
+    pub(super) junctions: usize,
     /// They wait for completion.
     pub(super) edges: Vec<(End, End)>,
 }
 
 impl Edits {
-    fn add(&mut self, node: Added) -> End {
-        self.added.push(node);
-        End::New(self.added.len() - 1)
-    }
-
-    /// Puts a guard between `earlier` and the memset at `position`.
-    fn add_guard(&mut self, earlier: impl IntoIterator<Item = End>, position: usize) {
-        let guard = self.add(Added::Guard);
-        self.edges.extend(earlier.into_iter().map(|from| (from, guard)));
-        self.edges.push((guard, End::Old(position)));
+    fn add_junction(&mut self) -> End {
+        self.junctions += 1;
+        End::New(self.junctions - 1)
     }
 
     /// Makes `to` wait until `from` has completed, unless it does already.
@@ -56,7 +43,7 @@ impl Edits {
             None => self.edges.push((from, to)),
             // Two nodes can have only one edge, and these have a programmatic one.
             Some(false) => {
-                let between = self.add(Added::Empty);
+                let between = self.add_junction();
                 self.edges.extend([(from, between), (between, to)]);
             }
         }
@@ -79,32 +66,17 @@ fn existing(sketch: &Sketch, stays: impl Fn(usize) -> bool) -> Existing {
 }
 
 /// For the user's own graph, which cannot be copied. It keeps all its nodes and edges.
-pub(super) fn complete(sketch: &Sketch, needs_guards: bool) -> Edits {
+pub(super) fn complete(sketch: &Sketch) -> Edits {
     let (mut edits, existing) = (Edits::default(), existing(sketch, |_| true));
     for (from, to) in missing_edges(sketch) {
         edits.order(&existing, End::Old(from), End::Old(to));
     }
-    for (position, node) in sketch.nodes.iter().enumerate() {
-        if needs_guards && node.is_memset() && !is_guarded(sketch, node) {
-            edits.add_guard(node.before.iter().map(|it| End::Old(it.node)), position);
-        }
-    }
     edits
 }
 
-/// Whether one of our own memsets stands between the node and all else that it follows.
-fn is_guarded(sketch: &Sketch, node: &Node) -> bool {
-    node.before.iter().any(|candidate| {
-        let guard = &sketch.nodes[candidate.node];
-        let follows = |other: usize| guard.before.iter().any(|it| it.node == other);
-        matches!(guard.role, Role::Guard | Role::Marker(_))
-            && node.before.iter().all(|other| other.node == candidate.node || follows(other.node))
-    })
-}
-
 /// For a copy, which loses its markers. The order that they implied stays, as edges that wait for
-/// completion, and so does an empty node where removing one would multiply edges.
-pub(super) fn contract(sketch: &Sketch, needs_guards: bool) -> Result<Edits> {
+/// completion, and so does a junction where removing one would multiply edges.
+pub(super) fn contract(sketch: &Sketch) -> Result<Edits> {
     let nodes = &sketch.nodes;
     let is_marker = |position: usize| nodes[position].marker().is_some();
     let existing = existing(sketch, |position| !is_marker(position));
@@ -114,15 +86,9 @@ pub(super) fn contract(sketch: &Sketch, needs_guards: bool) -> Result<Edits> {
     let mut ends: Vec<End> = Vec::new();
     for step in order_of_completion(sketch)?.contract() {
         let position = step.node.index();
-        let to = if is_marker(position) { edits.add(Added::Empty) } else { End::Old(position) };
-        let earlier = step.dependencies.iter().map(|&step| ends[step]);
-        if needs_guards && nodes[position].is_memset() {
-            edits.add_guard(earlier, position);
-            let old =
-                nodes[position].before.iter().filter(|it| it.completes && !is_marker(it.node));
-            edits.dropped_edges.extend(old.map(|it| (it.node, position)));
-        } else {
-            earlier.for_each(|from| edits.order(&existing, from, to));
+        let to = if is_marker(position) { edits.add_junction() } else { End::Old(position) };
+        for &earlier in &step.dependencies {
+            edits.order(&existing, ends[earlier], to);
         }
         ends.push(to);
     }

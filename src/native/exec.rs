@@ -11,9 +11,10 @@ use super::driver::Calls;
 use super::lowered::Lowered;
 use super::placeholders::Fit;
 use super::sketch::{Reader, Role, Sketch};
+use super::vendor_buffers::VendorBuffers;
 use super::{Allocator, RawExec, RawGraph, RawNode, RawStream, UpdateReport};
 use crate::plan::Layout;
-use crate::pool::{Backing, Fences, LaunchOptions, Reservation};
+use crate::pool::{Backing, Fences, LaunchOptions, Queue, Reservation};
 use crate::unwind::log;
 use crate::{CaptureError, Error, Result};
 
@@ -57,6 +58,7 @@ struct Memory {
     frees: Vec<u64>,
     /// What keeps the addresses of those, and of any that it sets or copies, from a later graph.
     _freed_in: Vec<Reservation>,
+    vendor_buffers: Option<VendorBuffers>,
 }
 
 /// A native exec with its memory. Dropping it destroys the vendor's exec and does not wait: launches
@@ -88,7 +90,7 @@ impl Allocator {
         let calls = unsafe { self.0.driver.enter() }?;
         let instantiate = |sketch: &Sketch, lowered: &Lowered| {
             // ROCm's own AutoFreeOnLaunch frees other graphs' buffers too, so it gets it only if it must.
-            let vendor_frees = sketch.any(&|role| matches!(role, Role::VendorAlloc));
+            let vendor_frees = sketch.any(&|role| matches!(role, Role::VendorAlloc { .. }));
             let withheld = if vendor_frees { 0 } else { AUTO_FREE_ON_LAUNCH };
             calls.instantiate(lowered.graph, options.flags & !withheld)
         };
@@ -129,7 +131,7 @@ impl Inner {
         foreign.dedup();
         freed_in.extend(foreign.iter().filter_map(|&end| self.pool.reservation_at(end)));
 
-        let lowered = Lowered::new(self, calls, &sketch)?;
+        let lowered = Lowered::new(self, calls, &sketch, exec.flags & DEVICE_LAUNCH != 0)?;
         // HIP does not tell where every copy goes, so all of the graph's own buffers are lent.
         let own = if transfers.is_empty() { &[][..] } else { &bases };
         let loan = self.placeholders.lend(own.iter().copied(), foreign.iter().copied(), fit)?;
@@ -144,7 +146,8 @@ impl Inner {
         foreign.into_iter().for_each(|end| self.placeholders.unprepare(end));
         self.pool.count_overhead();
         let frees = frees.into_iter().collect();
-        Ok((value, lowered, Memory { backing, frees, _freed_in: freed_in }))
+        let vendor_buffers = VendorBuffers::of(&sketch);
+        Ok((value, lowered, Memory { backing, frees, _freed_in: freed_in, vendor_buffers }))
     }
 }
 
@@ -177,19 +180,7 @@ impl Exec {
     }
 
     unsafe fn submit(&self, stream: RawStream, runs: bool) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let attempt = || unsafe { self.try_submit(stream, runs) };
-        match attempt() {
-            // The driver has needs of its own, such as the vendor's memory nodes, and ours have been met.
-            Err(error @ Error::Driver { .. }) if error.is_out_of_memory() => {
-                self.allocator.0.pool.make_room().map_or(Err(error), |()| attempt())
-            }
-            outcome => outcome,
-        }
-    }
-
-    unsafe fn try_submit(&self, stream: RawStream, runs: bool) -> Result<()> {
-        let (allocator, Memory { backing, frees, .. }) = (&self.allocator.0, &self.memory);
+        let allocator = &self.allocator.0;
         // SAFETY: the caller vouches for the stream, and the exec is ours.
         let calls = unsafe { allocator.driver.enter() }?;
         if calls.capture(stream)?.is_some() {
@@ -197,15 +188,40 @@ impl Exec {
         }
         let queue =
             allocator.queue(&calls, stream)?.ok_or(Error::WrongDevice { what: "stream" })?;
+        if runs {
+            self.lowered.refuse_disabled_memsets(&calls, self.raw)?;
+        }
+        let call =
+            || if runs { calls.launch(self.raw, stream) } else { calls.upload(self.raw, stream) };
+        let make_room = || allocator.pool.make_room().and_then(|()| calls.trim_graph_memory());
+
+        if let Some(theirs) = &self.memory.vendor_buffers {
+            let attempt = || self.leasing(queue, runs, || theirs.if_there_is_room(&calls, call));
+            if let Some(outcome) = theirs.insist(attempt, make_room) {
+                return outcome;
+            }
+        }
+        match self.leasing(queue, runs, call) {
+            // The driver has needs of its own, and ours have been met.
+            Err(error) if error.is_driver_out_of_memory() && make_room().is_ok() => {
+                self.leasing(queue, runs, call)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Makes `call`, which launches the exec if it `runs` and else uploads it, while it has its memory.
+    fn leasing(&self, queue: Queue, runs: bool, call: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Memory { backing, frees, .. } = &self.memory;
         let options = LaunchOptions::new().auto_free(self.options.flags & AUTO_FREE_ON_LAUNCH != 0);
         if !runs {
-            return backing.upload_or_leave(queue, options, || calls.upload(self.raw, stream));
+            return backing.upload_or_leave(queue, options, call);
         }
-        let options = options.frees(frees).lenient_frees(allocator.options.lenient_frees);
+        let options = options.frees(frees).lenient_frees(self.allocator.0.options.lenient_frees);
         let enqueue = || {
             let mut earlier = self.earlier.lock();
             earlier.iter().try_for_each(|fence| queue.wait(fence))?;
-            calls.launch(self.raw, stream).map(|()| *earlier = Fences::default())
+            call().map(|()| *earlier = Fences::default())
         };
         backing.launch(queue, options, enqueue).map(drop)
     }
@@ -258,6 +274,9 @@ impl Exec {
     }
 
     /// The vendor's exec, for calls that change one node. Never launch, update or destroy it directly.
+    ///
+    /// On CUDA, never disable a memset in it: the driver would lose the graph's order. A launch
+    /// refuses that, but cannot see it in a graph that CUDA does not clone.
     pub fn raw(&self) -> RawExec {
         self.raw
     }

@@ -77,6 +77,18 @@ impl Allocator {
         self.0.fitting(|fit| self.0.placeholders.lend([], addresses, fit))
     }
 
+    /// As [`Self::lend`], for the memsets and copies of a graph that the vendor is to take as it is.
+    ///
+    /// # Safety
+    ///
+    /// The graph is live, and no other thread is changing it.
+    pub unsafe fn lend_to(&self, graph: RawGraph) -> Result<Loan> {
+        // SAFETY: the caller's promise.
+        let calls = unsafe { self.0.driver.enter() }?;
+        let ends = Reader::new(&self.0, &calls, &self.0.ledger()).transfer_ends(graph)?;
+        self.0.fitting(|fit| self.0.placeholders.lend([], ends.iter().copied(), fit))
+    }
+
     /// A capture is open, into `graph` if that is known. A library in it may copy to the buffers of
     /// that graph, or of any that is being built by hand.
     pub fn open_drafts(&self, graph: RawGraph) -> Result<()> {

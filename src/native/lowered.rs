@@ -1,78 +1,71 @@
 //! The graph that the driver is given in place of the caller's.
 
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+
 use super::allocator::Inner;
-use super::contract::{Added, Edits, End, complete, contract};
-use super::driver::{Calls, Driver, NewNode};
+use super::contract::{Edits, End, complete, contract};
+use super::driver::{Calls, Driver, NewNode, NodeKind};
 use super::signature::{Reading, Signature};
 use super::sketch::{Node, Reader, Role, Sketch};
-use super::{RawGraph, RawNode};
+use super::{RawExec, RawGraph, RawNode};
 use crate::unwind::log;
-use crate::{Error, Result};
+use crate::{BackendKind, Error, Result};
+
+/// Why a memset must not be disabled on CUDA, and what to do instead.
+#[doc(hidden)]
+pub const DISABLED_MEMSET: &str = "CUDA loses a graph's order at a memset that is disabled, and buffers share memory on that order; leave the memset enabled, and point it at a spare word instead";
 
 /// A copy of the caller's graph with no markers, or that graph itself if it cannot be copied.
 ///
-/// In that case the markers stay, and run. They must not be disabled: CUDA would then lose the order
-/// of the nodes around them.
+/// In that case the markers stay, and run, since CUDA loses the order at a disabled memset.
 pub(super) struct Lowered {
     driver: Driver,
     signature: Signature,
     pub(super) graph: RawGraph,
     /// The copy and the child graphs in it. Empty if there is no copy.
     copies: Vec<RawGraph>,
+    /// On CUDA, the copy's memsets whose names the caller has asked for, and so may have disabled.
+    ///
+    /// Those of the caller's own graph cannot be watched: it may be destroyed at any time.
+    watched: Option<Mutex<HashSet<RawNode>>>,
 }
 
 impl Lowered {
-    pub(super) fn new(allocator: &Inner, calls: &Calls, sketch: &Sketch) -> Result<Self> {
+    pub(super) fn new(
+        allocator: &Inner,
+        calls: &Calls,
+        sketch: &Sketch,
+        is_device_launched: bool,
+    ) -> Result<Self> {
         let (driver, signature) = (allocator.driver, allocator.signature);
-        let mut this = Self { driver, signature, graph: sketch.graph, copies: Vec::new() };
+        let mut this =
+            Self { driver, signature, graph: sketch.graph, copies: Vec::new(), watched: None };
         if !sketch.has_markers() {
             return Ok(this);
         }
-        let needs_guards = signature.guard().is_some();
         // CUDA clones no graph with a conditional node, its own memory nodes, or a kernel node that
         // the device may update.
-        let is_fixed = |role: &Role| matches!(role, Role::Conditional(_) | Role::VendorAlloc);
+        let is_fixed =
+            |role: &Role| matches!(role, Role::Conditional(_) | Role::VendorAlloc { .. });
         match (!sketch.any(&is_fixed)).then(|| calls.clone_graph(sketch.graph)) {
             Some(Ok(copy)) => (this.graph, this.copies) = (copy, vec![copy]),
             Some(Err(error)) if error.is_out_of_memory() => return Err(error),
             _ => {
-                this.edit(calls, sketch, &|sketch| Ok(complete(sketch, needs_guards)))?;
+                edit(calls, sketch, NewNode::Empty, &|sketch| Ok(complete(sketch)))?;
                 return Ok(this);
             }
         }
         let copy = Reader::new(allocator, calls, &allocator.ledger()).read(this.graph)?;
         copy.each(&mut |node| this.copies.extend(node.inner().iter().map(|child| child.graph)));
-        this.edit(calls, &copy, &|sketch| contract(sketch, needs_guards))?;
+        let is_cuda = allocator.backend.kind() == BackendKind::Cuda;
+        this.watched = is_cuda.then(Mutex::default);
+        // CUDA refuses empty nodes in a graph that the device may launch.
+        let needs_work = is_cuda && is_device_launched;
+        let junction = if needs_work { signature.marker(0, false) } else { NewNode::Empty };
+        edit(calls, &copy, junction, &contract)?;
         Ok(this)
-    }
-
-    /// Makes the edits that `decide` gives, to the graph and to those inside it.
-    fn edit(
-        &self,
-        calls: &Calls,
-        sketch: &Sketch,
-        decide: &impl Fn(&Sketch) -> Result<Edits>,
-    ) -> Result<()> {
-        for inner in sketch.nodes.iter().flat_map(Node::inner) {
-            self.edit(calls, inner, decide)?;
-        }
-        let (edits, graph) = (decide(sketch)?, sketch.graph);
-        let old = |position: usize| sketch.nodes[position].handle;
-        let dropped = edits.dropped_edges.iter().map(|&(from, to)| (old(from), old(to)));
-        calls.remove_edges(graph, &Vec::from_iter(dropped))?;
-        edits.removed.iter().try_for_each(|&position| calls.destroy_node(old(position)))?;
-
-        let mut added = Vec::with_capacity(edits.added.len());
-        for &node in &edits.added {
-            let guard = self.signature.guard().filter(|_| node == Added::Guard);
-            added.push(calls.add_node(graph, &[], guard.unwrap_or(NewNode::Empty))?);
-        }
-        let handle = |end: End| match end {
-            End::Old(position) => old(position),
-            End::New(index) => added[index],
-        };
-        let edges = edits.edges.iter().map(|&(from, to)| (handle(from), handle(to)));
-        calls.add_edges(graph, &Vec::from_iter(edges))
     }
 
     /// Lets `hand_over` give the graph to the driver, with any markers that it still has disarmed.
@@ -106,7 +99,24 @@ impl Lowered {
             self.copies.iter().find_map(|&copy| calls.find_in_clone(node, copy).ok())
         };
         let reason = "it is an alloc or a free, or was not in the graph that was instantiated";
-        found.ok_or_else(|| Error::invalid("node", reason))
+        let found = found.ok_or_else(|| Error::invalid("node", reason))?;
+        if let Some(watched) = &self.watched
+            && matches!(calls.kind(found)?, NodeKind::Fill { .. })
+        {
+            watched.lock().insert(found);
+        }
+        Ok(found)
+    }
+
+    /// Fails if the caller has disabled a memset in the exec that was instantiated from this.
+    pub(super) fn refuse_disabled_memsets(&self, calls: &Calls, exec: RawExec) -> Result<()> {
+        let Some(watched) = &self.watched else { return Ok(()) };
+        for &memset in watched.lock().iter() {
+            if calls.is_disabled(exec, memset)? {
+                return Err(Error::invalid("exec", DISABLED_MEMSET));
+            }
+        }
+        Ok(())
     }
 
     /// The node of the caller's graph that `node` is a copy of, or null.
@@ -118,6 +128,31 @@ impl Lowered {
             sketch.nodes.iter().filter(|it| it.marker().is_none()).map(|it| it.handle);
         handles.find(|&it| calls.find_in_clone(it, self.graph) == Ok(node)).unwrap_or_default()
     }
+}
+
+/// Makes the edits that `decide` gives, to the graph and to those inside it.
+fn edit(
+    calls: &Calls,
+    sketch: &Sketch,
+    junction: NewNode,
+    decide: &impl Fn(&Sketch) -> Result<Edits>,
+) -> Result<()> {
+    for inner in sketch.nodes.iter().flat_map(Node::inner) {
+        edit(calls, inner, junction, decide)?;
+    }
+    let (edits, graph) = (decide(sketch)?, sketch.graph);
+    let old = |position: usize| sketch.nodes[position].handle;
+    edits.removed.iter().try_for_each(|&position| calls.destroy_node(old(position)))?;
+
+    // A new node can have a destroyed one's handle, so these are kept apart from the sketch's.
+    let added = (0..edits.junctions).map(|_| calls.add_node(graph, &[], junction));
+    let added = added.collect::<Result<Vec<_>>>()?;
+    let handle = |end: End| match end {
+        End::Old(position) => old(position),
+        End::New(index) => added[index],
+    };
+    let edges = edits.edges.iter().map(|&(from, to)| (handle(from), handle(to)));
+    calls.add_edges(graph, &Vec::from_iter(edges))
 }
 
 impl Drop for Lowered {

@@ -43,12 +43,15 @@ mod marking;
 mod placeholders;
 mod signature;
 mod sketch;
+mod vendor_buffers;
 
 pub use allocator::{Allocator, AllocatorOptions};
 pub use compile::GraphPlan;
 pub use exec::{Exec, ExecOptions};
 #[doc(hidden)]
 pub use hooks::{MemoryNode, UpdateReport};
+#[doc(hidden)]
+pub use lowered::DISABLED_MEMSET;
 #[doc(hidden)]
 pub use placeholders::Loan;
 

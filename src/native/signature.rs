@@ -58,8 +58,6 @@ pub(super) enum Signature {
 #[derive(PartialEq, Eq)]
 pub(super) enum Reading {
     Marker(u32),
-    /// See [`Signature::guard`].
-    Guard,
     ForeignMarker,
     Other,
 }
@@ -69,7 +67,7 @@ impl Signature {
         if backend.kind() == BackendKind::Hip {
             return Ok(Self::HostCall { owner: DATA_TAG | fastrand::u32(..1 << OWNER_BITS) });
         }
-        let base = backend.0.allocate(MemoryKind::Host, 2 * PAGE)?;
+        let base = backend.0.allocate(MemoryKind::Host, PAGE)?;
         let harmless = base + PLACE.wrapping_sub(base) % PAGE;
         let trap = read_only_page(calls).map(|page| page + PLACE).unwrap_or_else(|reason| {
             log!(
@@ -94,26 +92,11 @@ impl Signature {
         }
     }
 
-    /// A harmless memset to put before each of the user's, if this driver needs one.
-    ///
-    /// CUDA 13.0 waits for earlier kernels in the first memset that follows them. If the user
-    /// disables that node the wait goes with it, and later nodes overtake those kernels.
-    pub(super) fn guard(self) -> Option<NewNode> {
-        match self {
-            Self::Memset { harmless, .. } => {
-                Some(NewNode::Fill { address: harmless + 4, words: 1, value: 0 })
-            }
-            Self::HostCall { .. } => None,
-        }
-    }
-
     pub(super) fn read(self, kind: &NodeKind) -> Reading {
         match (self, kind) {
             (Self::Memset { trap, harmless }, &NodeKind::Fill { address, value }) => {
                 if address == trap || address == harmless {
                     Reading::Marker(value)
-                } else if address == harmless + 4 {
-                    Reading::Guard
                 } else if address % PAGE == PLACE && is_token(value) {
                     Reading::ForeignMarker
                 } else {

@@ -39,8 +39,6 @@ pub(super) struct Dependency {
 
 pub(super) enum Role {
     Marker(Arc<Marker>),
-    /// See [`Signature::guard`]. Only a graph that cannot be copied keeps one.
-    Guard,
     /// With the address that it starts at.
     Memset(u64),
     /// With the two addresses that it starts at.
@@ -48,18 +46,16 @@ pub(super) enum Role {
     Child(Sketch),
     /// None if its bodies were not declared.
     Conditional(Option<Vec<Sketch>>),
-    VendorAlloc,
+    /// The size is zero on HIP.
+    VendorAlloc {
+        size: u64,
+    },
     Work,
 }
 
 impl Node {
     pub(super) fn marker(&self) -> Option<&Arc<Marker>> {
         if let Role::Marker(marker) = &self.role { Some(marker) } else { None }
-    }
-
-    /// Whether it is one of the user's memsets.
-    pub(super) fn is_memset(&self) -> bool {
-        matches!(self.role, Role::Memset(_))
     }
 
     /// The graphs inside it.
@@ -148,6 +144,24 @@ impl<'a> Reader<'a> {
         Ok(has_inner_graphs && self.read_all(graph)?.has_markers())
     }
 
+    /// The addresses at which the graph's memsets and copies start, with those of the graphs inside it.
+    pub(super) fn transfer_ends(&self, graph: RawGraph) -> Result<Vec<u64>> {
+        let (mut ends, mut graphs) = (Vec::new(), vec![graph]);
+        while let Some(graph) = graphs.pop() {
+            for node in self.calls.nodes(graph)? {
+                match self.calls.kind(node)? {
+                    NodeKind::Child(child) => graphs.push(child),
+                    NodeKind::Conditional => {
+                        let bodies = self.ledger.bodies.get(&(graph, node));
+                        graphs.extend(bodies.into_iter().flat_map(|(_, all)| all));
+                    }
+                    kind => ends.extend(kind.ends().into_iter().flatten()),
+                }
+            }
+        }
+        Ok(ends)
+    }
+
     /// The markers among these nodes. It fails if one is another allocator's.
     pub(super) fn markers_among(&self, nodes: &[RawNode]) -> Result<Vec<Arc<Marker>>> {
         let mut markers = Vec::new();
@@ -166,7 +180,7 @@ impl<'a> Reader<'a> {
                 marker.ok_or_else(|| Error::invalid("graph", reason)).map(Some)
             }
             Reading::ForeignMarker => Err(Error::WrongDevice { what: "graph's memory" }),
-            Reading::Guard | Reading::Other => Ok(None),
+            Reading::Other => Ok(None),
         }
     }
 
@@ -223,8 +237,7 @@ impl<'a> Reader<'a> {
                     bodies.map(|(_, all)| all.iter().map(read).collect()).transpose()?,
                 )
             }
-            NodeKind::VendorAlloc => Role::VendorAlloc,
-            _ if self.signature.read(&kind) == Reading::Guard => Role::Guard,
+            NodeKind::VendorAlloc { size } => Role::VendorAlloc { size },
             NodeKind::Fill { address, .. } => Role::Memset(address),
             NodeKind::Copy(ends) => Role::Copy(ends),
             NodeKind::HostCall { .. } | NodeKind::Other => Role::Work,

@@ -148,7 +148,18 @@ CASE(the_device_is_filled_and_idle_graph_memory_gives_way_to_any_allocation) {
   OK(cudaMalloc3D(&volume, make_cudaExtent(MiB, 1024, size / MiB / 1024)));
   OK(cudaFree(volume.ptr));
   run(exec, stream);
-  run(instantiate(capture(stream, [&] { vendor_free(stream, vendor_allocate(stream, size)); })), stream);
+  // CUDA's own buffers, in a graph with one of ours and in one without.
+  for (const bool has_ours : {true, false}) {
+    const Exec theirs = instantiate(capture(stream, [&] {
+      if (has_ours) use_scratch(stream, MiB);
+      vendor_free(stream, vendor_allocate(stream, size / 4 * 3));
+    }));
+    run(theirs, stream);
+    destroy(theirs);
+    if (!has_ours) break;
+    trim();
+    run(exec, stream);
+  }
 #endif
   EQUAL(hipMalloc(&address, 4 * size), kOutOfMemory);
   enqueue(stream, output.checked(5));

@@ -114,6 +114,19 @@ CASE(no_graph_can_use_the_buffer_of_one_that_never_ran) {
   must_fail(stream, [&] { return try_launch(second, stream); });
 }
 
+CASE(a_graph_with_no_buffers_may_set_the_output_of_one_that_has_yet_to_run) {
+  const auto stream = new_stream();
+  Buffer output;
+  const Exec first = instantiate(producer(stream, 8 * MiB, 1, output));
+  const auto setting = [&](int byte) {
+    return capture(stream, [&] { OK(hipMemsetAsync(output.address, byte, output.size, stream)); });
+  };
+  const Exec second = instantiate(setting(1));
+  OK(try_update(second, setting(2)));
+  for (const Exec exec : {first, second}) run(exec, stream);
+  EQUAL(read_word(stream, output.address), 0x02020202);
+}
+
 CASE(placeholders_that_outlast_an_instantiation_are_counted) {
   const auto stream = new_stream();
   Buffer buffer;

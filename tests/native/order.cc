@@ -85,32 +85,68 @@ CASE(order_holds_beside_a_cublas_call_that_allocates) {
   run_often(instantiate(graph), stream);
 }
 
-// CUDA by itself lets a kernel overtake an earlier one across a memset that is disabled.
-CASE(order_holds_across_memsets_that_the_user_disables) {
+static void set_enabled(Exec exec, cudaGraphNode_t node, bool is_enabled, int status = 0) {
+  const auto [vendor_exec, there] = in_exec(exec, node);
+  EQUAL(cudaGraphNodeSetEnabled(vendor_exec, there, is_enabled), status);
+  (void)cudaGetLastError();
+}
+
+CASE(order_holds_across_a_copy_and_a_kernel_that_the_user_disables) {
   const auto stream = new_stream();
-  uint32_t* word;
-  OK(cudaMalloc(&word, 4));
-  OK(cudaMemsetAsync(word, 0, 4, stream));
+  uint32_t* words;
+  OK(cudaMalloc(&words, 8));
   for (const bool can_be_cloned : {true, false}) {
-    for (const int count : {1, 2}) {
-      Nodes memsets;
-      const auto graph = capture_in_order(stream, [&](Buffer first) {
-        for (int i = 0; i < count; i++) {
-          OK(cudaMemsetAsync(word, 1, 4, stream));
-          memsets.push_back(tail_of(stream).nodes[0]);
-        }
-        OK(try_free(stream, first));
-        if (!can_be_cloned) vendor_free(stream, vendor_allocate(stream, MiB));
-      });
-      const Exec exec = instantiate(graph);
-      for (const auto memset : memsets) {
-        const auto [vendor_exec, node] = in_exec(exec, memset);
-        OK(cudaGraphNodeSetEnabled(vendor_exec, node, 0));
-      }
-      run_often(exec, stream);
-      EQUAL(read_word(stream, word), 0);
-    }
+    Nodes optional;
+    const auto graph = capture_in_order(stream, [&](Buffer first) {
+      OK(cudaMemcpyAsync(words, words + 1, 4, cudaMemcpyDeviceToDevice, stream));
+      optional.push_back(tail_of(stream).nodes[0]);
+      OK(try_free(stream, first));
+      do_nothing<<<1, 1, 0, stream>>>();
+      optional.push_back(tail_of(stream).nodes[0]);
+      if (!can_be_cloned) vendor_free(stream, vendor_allocate(stream, MiB));
+    });
+    const Exec exec = instantiate(graph);
+    for (const auto node : optional) set_enabled(exec, node, false);
+    run_often(exec, stream);
   }
+}
+
+// CUDA by itself lets a kernel overtake an earlier one across it.
+CASE(a_disabled_memset_is_refused_and_one_pointed_elsewhere_keeps_the_order) {
+  const auto stream = new_stream();
+  uint32_t* words;
+  OK(cudaMalloc(&words, 8));
+  OK(cudaMemsetAsync(words, 0, 8, stream));
+  cudaGraphNode_t memset;
+  const Exec exec = instantiate(capture_in_order(stream, [&](Buffer first) {
+    OK(cudaMemsetAsync(words, 1, 4, stream));
+    memset = tail_of(stream).nodes[0];
+    OK(try_free(stream, first));
+  }));
+#ifdef THROUGH_C
+  set_enabled(exec, memset, false);
+  EQUAL(try_launch(exec, stream), cudaErrorInvalidValue);
+#else
+  set_enabled(exec, memset, false, cudaErrorInvalidValue);
+#endif
+  set_enabled(exec, memset, true);
+
+  const auto [vendor_exec, there] = in_exec(exec, memset);
+  const cudaMemsetParams elsewhere = memset_params({words + 1, 4}, 1);
+  OK(cudaGraphExecMemsetNodeSetParams(vendor_exec, there, &elsewhere));
+  run_often(exec, stream);
+  EQUAL(read_word(stream, words), 0);
+}
+
+CASE(an_exec_for_launch_from_the_device_may_join_many_edges_at_a_buffer) {
+  const auto graph = new_graph();
+  Nodes before, after;
+  Buffer buffer;
+  for (int i = 0; i < 4; i++) before.push_back(add_kernel(graph, {}, Buffer{}.written(0)));
+  const auto alloc = add_alloc(graph, before, MiB, buffer);
+  for (int i = 0; i < 4; i++) after.push_back(add_kernel(graph, {alloc}, buffer.written(1)));
+  add_free(graph, {add_kernel(graph, after, buffer.checked(1))}, buffer);
+  run(instantiate(graph, cudaGraphInstantiateFlagDeviceLaunch), new_stream());
 }
 #else
 CASE(a_graph_that_cannot_be_cloned_runs_and_is_updated) {

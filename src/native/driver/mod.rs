@@ -131,6 +131,18 @@ impl Calls {
         output(|out| unsafe { call!(self.table, self.table.common.memory_info, &mut 0, out) })
     }
 
+    pub(super) fn free_bytes(&self) -> Result<u64> {
+        // SAFETY: both outputs are valid.
+        output(|out| unsafe { call!(self.table, self.table.common.memory_info, out, &mut 0) })
+    }
+
+    /// Has CUDA release the idle memory of its own memory nodes.
+    pub(super) fn trim_graph_memory(&self) -> Result<()> {
+        let Vendor::Cuda(cuda) = &self.table.vendor else { return Ok(()) };
+        // SAFETY: it takes a device's ordinal.
+        unsafe { call!(self.table, cuda.trim_graph_memory, self.driver.ordinal as c_int) }
+    }
+
     /// Page-locks host memory for good, such that CUDA's devices may only read it.
     pub(super) fn register_read_only(&self, address: u64, size: usize) -> Result<()> {
         let Vendor::Cuda(cuda) = &self.table.vendor else {

@@ -3,7 +3,7 @@
 use super::table::{Callback, CopyWords, CudaFill, HipFill, HostCall, Vendor};
 use super::{Calls, output};
 use crate::Result;
-use crate::native::{RawGraph, RawNode};
+use crate::native::{RawExec, RawGraph, RawNode};
 
 /// What a node does, as far as memory cares.
 pub(in crate::native) enum NodeKind {
@@ -18,8 +18,10 @@ pub(in crate::native) enum NodeKind {
         data: u64,
     },
     Child(RawGraph),
-    /// One of the vendor's own alloc nodes.
-    VendorAlloc,
+    /// One of the vendor's own alloc nodes. The size is zero on HIP.
+    VendorAlloc {
+        size: u64,
+    },
     Conditional,
     Other,
 }
@@ -93,10 +95,24 @@ impl Calls {
                 // SAFETY: it is a child node, and the output is valid.
                 NodeKind::Child(output(|out| unsafe { call!(table, common.child, node, out) })?)
             }
-            (10, _) => NodeKind::VendorAlloc,
+            (10, Vendor::Cuda(cuda)) => {
+                // SAFETY: it is an alloc node, and the output is valid.
+                let alloc = output(|out| unsafe { call!(table, cuda.alloc_params, node, out) })?;
+                NodeKind::VendorAlloc { size: alloc.size }
+            }
+            (10, Vendor::Hip(..)) => NodeKind::VendorAlloc { size: 0 },
             (13, Vendor::Cuda(_)) => NodeKind::Conditional,
             _ => NodeKind::Other,
         })
+    }
+
+    /// Whether the node is disabled in one of CUDA's execs.
+    pub(in crate::native) fn is_disabled(&self, exec: RawExec, node: RawNode) -> Result<bool> {
+        let Vendor::Cuda(cuda) = &self.table.vendor else {
+            unreachable!("only CUDA's nodes are watched")
+        };
+        // SAFETY: both handles are live, and the output is valid.
+        Ok(output(|out| unsafe { call!(self.table, cuda.is_enabled, exec, node, out) })? == 0)
     }
 
     pub(in crate::native) fn add_node(

@@ -30,6 +30,17 @@ pub(super) struct CudaFill {
     pub(super) height: u64,
 }
 
+/// `CUDA_MEM_ALLOC_NODE_PARAMS`.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct CudaAlloc {
+    pool_properties: [u64; 11],
+    accesses: u64,
+    access_count: u64,
+    pub(super) size: u64,
+    address: u64,
+}
+
 /// `hipMemsetParams`.
 #[derive(Default)]
 #[repr(C)]
@@ -105,8 +116,6 @@ table! {
         add_empty(*mut RawNode, RawGraph, *const RawNode, usize) = cuGraphAddEmptyNode | hipGraphAddEmptyNode;
         add_edges(RawGraph, *const RawNode, *const RawNode, usize)
             = cuGraphAddDependencies | hipGraphAddDependencies;
-        remove_edges(RawGraph, *const RawNode, *const RawNode, usize)
-            = cuGraphRemoveDependencies | hipGraphRemoveDependencies;
         destroy_node(RawNode) = cuGraphDestroyNode | hipGraphDestroyNode;
         destroy_graph(RawGraph) = cuGraphDestroy | hipGraphDestroy;
 
@@ -138,6 +147,9 @@ table! {
         dependencies(RawNode, *mut RawNode, *mut EdgeData, *mut usize) = cuGraphNodeGetDependencies_v2;
         add_fill(*mut RawNode, RawGraph, *const RawNode, usize, *const CudaFill, u64)
             = cuGraphAddMemsetNode;
+        alloc_params(RawNode, *mut CudaAlloc) = cuGraphMemAllocNodeGetParams;
+        is_enabled(RawExec, RawNode, *mut c_uint) = cuGraphNodeGetEnabled;
+        trim_graph_memory(c_int) = cuDeviceGraphMemTrim;
         fill_params(RawNode, *mut CudaFill) = cuGraphMemsetNodeGetParams;
         set_fill(RawNode, *const CudaFill) = cuGraphMemsetNodeSetParams;
         register_host(u64, usize, c_uint) = cuMemHostRegister_v2;

@@ -8,6 +8,7 @@ use super::region::{Mapping, Region};
 use super::{Listed, Placeholders};
 use crate::Result;
 use crate::backend::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
+use crate::native::vendor_buffers::allow_growth;
 
 impl Placeholders {
     /// Removes all of a region's placeholders, since ROCm may grant a reservation only as a whole.
@@ -53,8 +54,12 @@ unsafe impl VirtualMemory for Placeholders {
     }
 
     fn create(&self, size: u64) -> Result<RawChunk> {
-        match self.backend.create(size) {
-            Err(error) if error.is_out_of_memory() && self.lift(true) => self.backend.create(size),
+        let create = || {
+            let _growth = allow_growth();
+            self.backend.create(size)
+        };
+        match create() {
+            Err(error) if error.is_out_of_memory() && self.lift(true) => create(),
             outcome => outcome,
         }
     }

@@ -296,16 +296,39 @@ class Actor {
     add(program);
   }
 
-  void toggle([[maybe_unused]] Program& program) {
 #ifdef __CUDACC__
+  void toggle(Program& program) {
     for (const hipGraphNode_t node : program.optional) {
+      cudaGraphNodeType type;
+      OK(cudaGraphNodeGetType(node, &type));
+      if (type == cudaGraphNodeTypeMemset) {
+        try_to_disable_memset(program, node);
+        continue;
+      }
       const auto [exec, there] = in_exec(program.exec, node);
       const bool is_enabled = random_.chance(25);
       OK(cudaGraphNodeSetEnabled(exec, there, is_enabled));
       if (!is_enabled) count("disabled nodes");
     }
-#endif
   }
+
+  // CUDA would lose the order there, so it must be refused.
+  void try_to_disable_memset(Program& program, hipGraphNode_t node) {
+    const auto [exec, there] = in_exec(program.exec, node);
+#ifdef THROUGH_C
+    // The C ABI forbids it, and can see it only in a graph that CUDA clones.
+    if (program.built.is_fixed) return;
+    OK(cudaGraphNodeSetEnabled(exec, there, false));
+    refused(try_launch(program.exec, streams_[0]), hipErrorInvalidValue);
+    OK(cudaGraphNodeSetEnabled(exec, there, true));
+#else
+    refused(cudaGraphNodeSetEnabled(exec, there, false), hipErrorInvalidValue);
+#endif
+    count("disabled memsets that must be refused");
+  }
+#else
+  void toggle(Program&) {}
+#endif
 
   void destroy_any() {
     const auto place = programs_.begin() + random_.below(programs_.size());

@@ -56,7 +56,7 @@ struct Built {
   uint32_t* entry_counter = nullptr;
   Waits ends;
   uint64_t runs = 0, most_bytes = 0;
-  // Nodes that may be disabled with no effect on the oracle.
+  // Memsets, copies and kernels that may be disabled with no effect on the oracle.
   Nodes optional;
   bool has_transfers = false, has_vendor_buffers = false, is_fixed = false;
 };
@@ -279,12 +279,14 @@ class Author {
     count("child graphs");
   }
 
-  // A run of memsets and copies that do nothing of note.
+  // A run of nodes that do nothing of note.
   void add_optional(int lane) {
     char* const spare = static_cast<char*>(tools_.spare.address);
     for (uint64_t left = 1 + shape_.below(3); left > 0; left--) {
-      if (shape_.chance(70)) builder_.set(lane, {spare, 64}, 1);
-      else builder_.copy(lane, spare, spare + 4096, 64);
+      const uint64_t sort = shape_.below(3);
+      if (sort == 0) builder_.set(lane, {spare, 64}, 1);
+      else if (sort == 1) builder_.copy(lane, spare, spare + 4096, 64);
+      else builder_.put(lane, Work{});
       built_.optional.push_back(builder_.tail(lane).nodes[0]);
     }
   }

@@ -1,4 +1,7 @@
 // A seeded random program of native graphs, with its own oracle. docs/native.md says how to run it.
+#include <execinfo.h>
+
+#include <csignal>
 #include <list>
 
 #include "actor.h"
@@ -28,15 +31,22 @@ static bool report() {
   trim();
   const bool is_right = found.wrong_words == 0 && found.early_starts == 0 &&
                         found.runs == oracle.expected_runs() && reserved() == 0;
+  for (const auto& [what, number] : counts) std::printf("  %ld %s\n", number, what.c_str());
   std::printf("%s, seed %ld: %u wrong words, %u kernels out of order, %u of %u kernels ran, %d MiB left\n",
               is_right ? "passed" : "FAILED", options.seed, found.wrong_words, found.early_starts,
               found.runs, oracle.expected_runs(), int(reserved() / MiB));
-  for (const auto& [what, number] : counts) std::printf("  %ld %s\n", number, what.c_str());
   return is_right;
+}
+
+static void show_stack(int signal) {
+  void* frames[32];
+  backtrace_symbols_fd(frames, backtrace(frames, 32), 2);
+  std::signal(signal, SIG_DFL);
 }
 
 int main(int count, char** arguments) {
   if (!read_options(count, arguments)) return 2;
+  std::signal(SIGSEGV, show_stack);
   setenv("GRAPHMEM_FREES", "strict", true);
   oracle.create();
   std::list<Actor> actors;

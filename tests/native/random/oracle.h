@@ -54,7 +54,9 @@ struct Work {
 #endif
   }
 
+  // With no counter it is no part of the order, and does nothing.
   ON_DEVICE void begin() const {
+    if (!own_counter) return;
     const uint32_t run = add(own_counter, 0);
     for (uint32_t i = 0; i < wait_count; i++) {
       const Wait& wait = waits[i];
@@ -76,6 +78,7 @@ struct Work {
   }
 
   ON_DEVICE void end() const {
+    if (!own_counter) return;
     add(&findings->runs, 1);
     if (entry_counter) add(entry_counter, 1);
     add(own_counter, 1);
