@@ -40,10 +40,12 @@ check! {
     lifetimes::a_destroy_races_the_launch_of_an_equal_backing,
     lifetimes::a_free_races_an_auto_free_relaunch,
     lifetimes::two_threads_free_one_buffer,
+    lifetimes::a_collectors_free_races_a_launch_that_frees_leniently,
     lifetimes::a_pool_is_dropped_while_one_fence_lies_behind_another,
     pressure::two_launches_meet_at_the_budget,
     pressure::a_launch_at_the_budget_waits_for_a_chunk_that_a_trim_is_releasing,
     pressure::a_launch_that_needs_idle_memory_races_a_stream_of_others,
     pressure::three_launches_meet_at_the_budget,
     pressure::two_launches_exhaust_the_driver,
+    pressure::making_room_for_a_plain_allocation_races_a_launch,
 }

@@ -43,6 +43,8 @@ mod marking;
 mod placeholders;
 mod signature;
 mod sketch;
+#[cfg(test)]
+mod tests;
 mod vendor_buffers;
 
 pub use allocator::{Allocator, AllocatorOptions};

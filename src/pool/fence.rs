@@ -135,7 +135,11 @@ pub(crate) struct Unrecorded {
 impl Unrecorded {
     /// Makes the fence stand for all work now on the queue. The work cannot be called back, so this cannot fail.
     pub(crate) fn record(self) -> Fence {
-        self.record_deferring(&Deferred::default())
+        let panics = Deferred::default();
+        let fence = self.record_deferring(&panics);
+        // Rust leaks a value that is being returned when a destructor panics.
+        drop(panics);
+        fence
     }
 
     /// As [`Self::record`], and there is a fence even if the back end panics.

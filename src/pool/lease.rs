@@ -121,6 +121,8 @@ impl Lease<'_> {
         }
         drop(state);
         self.pool.changed.notify_all();
+        // Rust leaks a value that is being returned when a destructor panics.
+        drop(panics);
         fence.unwrap_or_default()
     }
 }

@@ -18,6 +18,9 @@ const PAIRS: [(Call, Call); 7] = [
     (Call::Instantiate, Call::DestroyExec),
 ];
 
+/// The code of a fault that is a panic in the hook.
+pub(crate) const PANIC: i32 = -1;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lasts {
     Once,
@@ -68,6 +71,7 @@ impl Injector {
         }
         if first || (record.failing && (lasts != Lasts::ForItsKind || record.struck == Some(call)))
         {
+            assert_ne!(code, PANIC, "injected");
             return Err(Error::Driver { call: "the driver", code, message: "injected".into() });
         }
         *record.made.entry(call).or_default() += 1;

@@ -6,6 +6,7 @@ mod panics;
 mod pattern;
 mod script;
 mod trial;
+mod user_code;
 
 use std::collections::BTreeSet;
 
@@ -76,6 +77,11 @@ fn assert_all_kinds(struck: &BTreeSet<Call>) {
 #[test]
 fn any_call_may_fail_once() {
     assert_all_kinds(&fail_each_call(Lasts::Once, hip_code::UNKNOWN));
+}
+
+#[test]
+fn a_hook_may_panic_at_any_call() {
+    assert_all_kinds(&fail_each_call(Lasts::Once, injector::PANIC));
 }
 
 #[test]

@@ -9,6 +9,7 @@ cases!(
     events_fork_and_join_a_capture,
     a_capture_goes_on_until_every_fork_has_joined,
     calls_that_do_not_fit_a_capture_leave_it_valid,
+    a_captured_buffer_of_no_bytes_is_null_and_adds_no_node,
     a_capture_cannot_wait_for_work_or_captures_outside_it,
     a_failed_capture_closure_leaves_the_stream_running,
     a_stream_is_refused_while_its_capture_is_being_edited,
@@ -91,12 +92,22 @@ fn calls_that_do_not_fit_a_capture_leave_it_valid(rig: &Rig) -> Result<()> {
         }
         stream.record(&event)?;
         refused(event.synchronize(), hip_code::CAPTURED_EVENT, &[]);
-        invalid(stream.malloc_async(0), &["zero"]);
+        invalid(stream.malloc_async(u64::MAX), &[]);
         rig.check_and_free(stream, buffer, MIB, 2)
     });
     assert_eq!((graph.nodes().count(), rig.physical()), (4, 0));
     refused(rig.stream.wait(&event), hip_code::CAPTURED_EVENT, &[]);
     rig.run(&graph.instantiate()?)
+}
+
+fn a_captured_buffer_of_no_bytes_is_null_and_adds_no_node(rig: &Rig) -> Result<()> {
+    let (graph, escaping) = rig.capture(|stream| {
+        stream.free_async(stream.malloc_async(0)?)?;
+        stream.malloc_async(0)
+    });
+    assert_eq!((graph.nodes().count(), escaping), (0, Address(0)));
+    rig.run(&graph.instantiate()?)?;
+    rig.stream.free_async(escaping)
 }
 
 fn a_capture_cannot_wait_for_work_or_captures_outside_it(rig: &Rig) -> Result<()> {

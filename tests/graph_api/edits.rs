@@ -11,6 +11,8 @@ cases!(
     undoing_the_order_of_two_large_buffers_only_costs_memory,
     removing_a_free_makes_its_buffer_escape,
     a_use_of_a_removed_buffer_is_refused,
+    editing_a_clone_leaves_the_originals_output_as_it_was,
+    removing_a_scratch_buffer_leaves_the_output_at_its_address,
 );
 
 fn edges_decide_the_order_of_work(rig: &Rig) -> Result<()> {
@@ -96,4 +98,29 @@ fn a_use_of_a_removed_buffer_is_refused(rig: &Rig) -> Result<()> {
     invalid(graph.instantiate(), &[&set.to_string(), "removed"]);
     graph.remove_node(set)?;
     rig.run(&graph.instantiate()?)
+}
+
+/// A scratch buffer's alloc and free, and a larger output that has taken over its address.
+fn output_after_scratch(rig: &Rig) -> Result<(Graph, [NodeId; 2], Address)> {
+    let mut graph = Graph::new(&rig.device);
+    let (alloc, scratch) = graph.add_alloc(&[], 1024)?;
+    let free = graph.add_free(&[alloc], scratch)?;
+    let (_, output) = graph.add_alloc(&[free], 4096)?;
+    assert_eq!(scratch, output);
+    Ok((graph, [alloc, free], output))
+}
+
+fn editing_a_clone_leaves_the_originals_output_as_it_was(rig: &Rig) -> Result<()> {
+    let (graph, [_, free], output) = output_after_scratch(rig)?;
+    graph.clone().remove_node(free)?;
+    assert_eq!(rig.device.extent(output)?.size, 4096);
+    Graph::new(&rig.device).add_memset(&[], Memset::new(output, 0u8, 4096)).map(drop)
+}
+
+fn removing_a_scratch_buffer_leaves_the_output_at_its_address(rig: &Rig) -> Result<()> {
+    let (mut graph, [alloc, free], output) = output_after_scratch(rig)?;
+    graph.remove_node(free)?;
+    graph.remove_node(alloc)?;
+    assert_eq!(rig.device.extent(output)?.size, 4096);
+    Graph::new(&rig.device).add_memset(&[], Memset::new(output, 0u8, 4096)).map(drop)
 }

@@ -1,5 +1,7 @@
 //! What a failed call leaves behind. `tests/faults` fails every call in turn; these pin down details.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use graphmem::backend::Call;
@@ -35,6 +37,40 @@ fn a_launch_that_fails_to_map_gives_back_its_chunks_and_raises_no_peak() {
             sim.launch(&graph, 0).unwrap_err();
             assert_eq!((sim.pages(), sim.pool.counters()), (0, before));
         });
+    }
+}
+
+/// The simulated device is a runtime's own `VirtualMemory`, whose panics reach the caller.
+#[test]
+fn a_back_end_that_panics_at_any_call_leaves_the_pool_whole() {
+    for panics_at in 0.. {
+        let (calls, is_armed) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
+        let switch = is_armed.clone();
+        let sim = Sim::with_hook(move |_| {
+            if switch.load(SeqCst) && calls.fetch_add(1, SeqCst) == panics_at {
+                panic!("the back end panics");
+            }
+            Ok(())
+        });
+        let mut has_panicked = false;
+        on(sim, |sim| {
+            let [small, large] = [2, 3].map(|pages| sim.chain().scratch(pages).back());
+            let steps = || {
+                small.launch(queue(0), LaunchOptions::new(), || Ok(())).unwrap();
+                large.launch(queue(1), LaunchOptions::new(), || Ok(())).unwrap();
+                sim.finish_all();
+                sim.pool.trim().unwrap();
+            };
+            is_armed.store(true, SeqCst);
+            has_panicked = catch_unwind(AssertUnwindSafe(steps)).is_err();
+            is_armed.store(false, SeqCst);
+            steps();
+            assert_eq!(sim.pages(), 0, "after a panic at call {panics_at}");
+        });
+        if !has_panicked {
+            assert!(panics_at > 10);
+            break;
+        }
     }
 }
 

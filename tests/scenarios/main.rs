@@ -3,6 +3,8 @@
 mod footprint;
 mod lifetimes;
 mod pressure;
+mod relatives;
+mod room;
 mod spanning;
 #[path = "../support/mod.rs"]
 mod support;

@@ -7,6 +7,7 @@ use graphmem::backend::Call;
 
 use super::steals::launch;
 use crate::explore::explore;
+use crate::pool::LaunchOptions;
 use crate::sim::{Sim, auto_free};
 
 pub(crate) fn a_trim_races_a_launch() {
@@ -93,6 +94,25 @@ pub(crate) fn two_threads_free_one_buffer() {
         world.race(free(0), free(1))
     });
     assert_eq!(winners, [(false, true), (true, false)]);
+}
+
+pub(crate) fn a_collectors_free_races_a_launch_that_frees_leniently() {
+    let collected = explore(4, |world| {
+        let (host, consumer) =
+            (world.sim.chain().output(2).back(), world.sim.chain().scratch(1).back());
+        let buffer = host.layout().escapes()[0];
+        world.sim.run(&host);
+        let consume = move |sim: &Sim| {
+            let frees = [buffer.address];
+            let options = LaunchOptions::new().frees(&frees).lenient_frees(true);
+            sim.launch_with(&consumer, 1, options, &[]).unwrap();
+        };
+        let ((), freed) = world.race(consume, |sim| sim.free(buffer, 2));
+        let is_freed = world.sim.pool.live_buffer(buffer.address).is_err();
+        world.sim.device().require(is_freed, "neither freed the buffer");
+        freed.is_ok()
+    });
+    assert_eq!(collected, [false, true]);
 }
 
 /// A fence may be recorded after a later one on its stream, which then covers its work but not its event.

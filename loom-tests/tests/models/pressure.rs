@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use graphmem::hip_code;
+use graphmem::backend::Call;
+use graphmem::{Error, hip_code};
 
 use super::steals::launch;
 use crate::explore::{World, explore};
@@ -75,4 +76,20 @@ pub(crate) fn two_launches_exhaust_the_driver() {
         there < here
     });
     assert_eq!(orders, [false, true]);
+}
+
+pub(crate) fn making_room_for_a_plain_allocation_races_a_launch() {
+    let fitted = explore(3, |world| {
+        let (idle, next) = (graph(world, 2), graph(world, 2));
+        world.sim.run(&idle);
+        let (_, outcome) = world.race(launch(&next, 1), |sim| {
+            sim.pool.making_room(PAGE, || match sim.call(Call::Allocate, |it| it.physical())? {
+                0 => Ok(()),
+                _ => Err(Error::OutOfMemory { needed: PAGE, available: 0 }),
+            })
+        });
+        outcome.is_ok()
+    });
+    // The launch's work never ends here, so it keeps the memory if it comes first.
+    assert_eq!(fitted, [false, true]);
 }
