@@ -1,4 +1,4 @@
-# Installing what the checks need. The scripts beside this one source it.
+# Installing what the checks need, and judging their output. The scripts beside this one source it.
 
 # need_debian COMMAND PACKAGE...: installs the packages unless the command exists.
 need_debian() {
@@ -34,4 +34,23 @@ need_python() {
   python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet "$@"
   echo "$*" >"$venv/.packages"
+}
+
+# some_tests COMMAND...: runs a `cargo test`, each of whose programs must pass at least one test.
+some_tests() {
+  local log
+  log=$(mktemp)
+  "$@" | tee "$log"
+  awk '/^test result: / { programs++; empty += $4 == 0 } END { exit !programs || empty }' "$log" ||
+    { echo "this selects no test in some program: $*" && exit 1; }
+  rm "$log"
+}
+
+# says STATUS TEXT COMMAND...: the command exits with that status, and its output has the text.
+says() {
+  local said status=0
+  said=$("${@:3}" 2>&1) || status=$?
+  [[ $status == "$1" && $said == *"$2"* ]] && return
+  printf 'expected status %s and "%s" from %s, but got status %s and:\n%s\n' "$1" "$2" "${*:3}" "$status" "$said"
+  exit 1
 }

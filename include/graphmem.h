@@ -19,7 +19,8 @@
 
 #define GRAPHMEM_BACKEND_HIP 2
 
-// Freeing a buffer that is not live is harmless, as a garbage collector needs.
+// Freeing a buffer that is not live is harmless, as a garbage collector needs. That holds for a
+// free node too, so a graph that uses such a buffer and then frees it is not refused.
 #define GRAPHMEM_ALLOCATOR_LENIENT_FREES 1
 
 // Bytes under at least one graph or live buffer: hipGraphMemAttrUsedMemCurrent.
@@ -255,7 +256,7 @@ graphmem_status graphmem_allocator_set(struct graphmem_allocator *allocator,
 graphmem_status graphmem_allocator_trim(struct graphmem_allocator *allocator);
 
 // Adds an alloc to the capture of `stream`. The address is final, and aligned to 512 bytes.
-// `options` may be null.
+// `options` may be null. A size of 0 adds no node and gives null, which may be freed.
 graphmem_status graphmem_malloc_async(struct graphmem_allocator *allocator,
                                       graphmem_stream stream,
                                       uint64_t size,
@@ -299,6 +300,8 @@ graphmem_status graphmem_declare_bodies(struct graphmem_allocator *allocator,
 
 // Lets the driver accept a memset or copy node on the buffer at `address`. That needs no call from
 // its alloc until its graph is instantiated, or while it is live. Other addresses are ignored.
+// The buffer then takes memory of its own, until a graph that names it is instantiated or its own
+// graph is launched.
 graphmem_status graphmem_prepare_address(struct graphmem_allocator *allocator, const void *address);
 
 // Lays out the graph's memory, and makes an exec. Physical memory is taken at its first launch or
@@ -314,7 +317,8 @@ graphmem_status graphmem_instantiate(struct graphmem_allocator *allocator,
 // buffers is still live (without AutoFreeOnLaunch), or if it frees another's buffer that is not.
 graphmem_status graphmem_exec_launch(struct graphmem_exec *exec, graphmem_stream stream);
 
-// Does the work of a first launch ahead of time, and runs no node.
+// Does the work of a first launch ahead of time, and runs no node. While a changed clone's buffer
+// is live at its addresses, that work is left to the launch.
 graphmem_status graphmem_exec_upload(struct graphmem_exec *exec, graphmem_stream stream);
 
 // Takes every node's parameters from `graph`, under the vendor's rules. Buffers may differ in
@@ -324,6 +328,9 @@ graphmem_status graphmem_exec_update(struct graphmem_exec *exec, graphmem_graph 
 
 // Gives the exec and the node to pass to calls such as hipGraphExecKernelNodeSetParams, for a node
 // of the graph that was instantiated. Never launch, update or destroy `vendor_exec` directly.
+//
+// On CUDA, never disable a memset: the driver would lose the graph's order. A launch refuses that,
+// but cannot see it in a graph that CUDA does not clone.
 graphmem_status graphmem_exec_find_node(const struct graphmem_exec *exec,
                                         graphmem_node node,
                                         void **vendor_exec,

@@ -16,7 +16,8 @@ pub const GRAPHMEM_BACKEND_AUTO: u32 = 0;
 pub const GRAPHMEM_BACKEND_CUDA: u32 = 1;
 pub const GRAPHMEM_BACKEND_HIP: u32 = 2;
 
-/// Freeing a buffer that is not live is harmless, as a garbage collector needs.
+/// Freeing a buffer that is not live is harmless, as a garbage collector needs. That holds for a
+/// free node too, so a graph that uses such a buffer and then frees it is not refused.
 pub const GRAPHMEM_ALLOCATOR_LENIENT_FREES: u64 = 1;
 
 /// Bytes under at least one graph or live buffer: hipGraphMemAttrUsedMemCurrent.

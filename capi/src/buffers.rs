@@ -12,7 +12,7 @@ use crate::arguments::{
 use crate::status::{graphmem_status, guard};
 
 /// Adds an alloc to the capture of `stream`. The address is final, and aligned to 512 bytes.
-/// `options` may be null.
+/// `options` may be null. A size of 0 adds no node and gives null, which may be freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_malloc_async(
     allocator: *mut graphmem_allocator,
@@ -115,6 +115,8 @@ pub unsafe extern "C" fn graphmem_declare_bodies(
 
 /// Lets the driver accept a memset or copy node on the buffer at `address`. That needs no call from
 /// its alloc until its graph is instantiated, or while it is live. Other addresses are ignored.
+/// The buffer then takes memory of its own, until a graph that names it is instantiated or its own
+/// graph is launched.
 #[unsafe(no_mangle)]
 pub extern "C" fn graphmem_prepare_address(
     allocator: *mut graphmem_allocator,

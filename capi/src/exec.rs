@@ -56,7 +56,8 @@ pub unsafe extern "C" fn graphmem_exec_launch(
     guard(|| Ok(unsafe { EXECS.get(exec)?.0.read().launch(raw_stream(stream)) }?))
 }
 
-/// Does the work of a first launch ahead of time, and runs no node.
+/// Does the work of a first launch ahead of time, and runs no node. While a changed clone's buffer
+/// is live at its addresses, that work is left to the launch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_exec_upload(
     exec: *mut graphmem_exec,
@@ -80,6 +81,9 @@ pub unsafe extern "C" fn graphmem_exec_update(
 
 /// Gives the exec and the node to pass to calls such as hipGraphExecKernelNodeSetParams, for a node
 /// of the graph that was instantiated. Never launch, update or destroy `vendor_exec` directly.
+///
+/// On CUDA, never disable a memset: the driver would lose the graph's order. A launch refuses that,
+/// but cannot see it in a graph that CUDA does not clone.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_exec_find_node(
     exec: *const graphmem_exec,

@@ -11,6 +11,7 @@ libraries=$(realpath "${1:-$root/target/release}")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 out=${BUILD_ONLY:-$work}
+mkdir -p "$out"
 
 cp -r "$here" "$work/source"
 find "$work/source" \( -name '*.h' -o -name '*.cc' \) -exec sed -i -E 's/\bhip([A-Z])/cuda\1/g' {} +

@@ -108,3 +108,27 @@ impl Display for Comparison {
         row("corrupt", |side| side.corrupt_buffers.to_string())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Only a GPU gives this JSON, so .ci/promises cannot see it.
+    #[test]
+    fn the_json_keeps_its_released_keys() {
+        let figures = || Figures {
+            reserved_bytes: Bytes(0),
+            set_up_seconds: 0.0,
+            warm_launch_seconds: 0.0,
+            corrupt_buffers: 0,
+        };
+        let json = serde_json::json!(Comparison { graphmem: figures(), vendor: figures() });
+        for side in ["graphmem", "vendor"] {
+            for key in
+                ["reserved_bytes", "set_up_seconds", "warm_launch_seconds", "corrupt_buffers"]
+            {
+                assert!(json[side][key].is_number(), "{side}.{key} is gone from {json}");
+            }
+        }
+    }
+}

@@ -1,4 +1,4 @@
-// A seeded random program of native graphs, with its own oracle. docs/native.md says how to run it.
+// A seeded random program of native graphs, with its own oracle. docs/testing.md says how to run it.
 #include <execinfo.h>
 
 #include <csignal>
