@@ -173,6 +173,7 @@ impl Error {
     }
 
     /// Whether a call to the driver ran out, and not the pool.
+    #[cfg(any(feature = "cuda", feature = "hip"))]
     pub(crate) fn is_driver_out_of_memory(&self) -> bool {
         matches!(self, Self::Driver { .. }) && self.is_out_of_memory()
     }

@@ -118,6 +118,11 @@ fn rows_above_the_header_are_refused_with_their_line() {
         ("weights,0,9,8 GiB\n", 1),
         ("\"weights, first\",0,9,\"4,096\"\n", 1),
         ("#7,0,9,64\n", 1),
+        ("id,lower,size\nx,0,64\n", 2),
+        ("x,-1,2,64\n", 1),
+        ("id;lower;upper;bytes\nx;0;2;12 GiB\n", 2),
+        ("id dtype lower upper bytes\nx f32 0 2 64\n", 2),
+        ("first layer,0,9,64\n", 1),
     ];
     for (above, line) in cases {
         let message = read(format!("{above}{CLEAN}")).unwrap_err().to_string();
@@ -129,7 +134,14 @@ fn rows_above_the_header_are_refused_with_their_line() {
 
 #[test]
 fn a_title_may_have_numbers() {
-    for title in ["Run 3 of 10, batch 32, 2024-05-06 10:30", "batch,32,,", "# shape,3,224,224"] {
+    for title in [
+        "Run 3 of 10, batch 32, 2024-05-06 10:30",
+        "batch,32,,",
+        "# shape,3,224,224",
+        "#shape: 8,3,224,224",
+        "Batch sizes 1, 2, 4, 8",
+        "Trace of resnet50 with input (8, 3, 224, 224, fp16)",
+    ] {
         assert_eq!(read(format!("{title}\n{CLEAN}")).unwrap(), read(CLEAN).unwrap(), "{title}");
     }
 }

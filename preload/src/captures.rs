@@ -3,8 +3,6 @@
 //! A library in a capture may copy to a buffer by calls that pass this one by, and CUDA accepts
 //! that only on writable placeholders. Outside a capture no work may write there.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use graphmem::Result;
 use graphmem::native::RawGraph;
 
@@ -22,19 +20,25 @@ pub(crate) unsafe fn begin_to_graph(call: &Call) -> Result<Status> {
 fn begin_into(call: &Call, graph: RawGraph) -> Status {
     let status = call.real();
     if status == 0 {
-        call.runtime.captures.fetch_add(1, Relaxed);
-        open_drafts(call, graph);
+        let mut captures = call.runtime.captures.lock();
+        *captures += 1;
+        // It may be a conditional body, which uses the buffers of its parent.
+        open(call, graph, graph.0 != 0);
     }
     status
 }
 
-/// Opens the graphs that are being built by hand, if any capture is under way.
-pub(crate) fn open_drafts(call: &Call, graph: RawGraph) {
-    if call.runtime.captures.load(Relaxed) == 0 {
-        return;
+/// Opens a graph that is being built by hand, if any capture is under way.
+pub(crate) fn open_draft(call: &Call, graph: RawGraph) {
+    let captures = call.runtime.captures.lock();
+    if *captures > 0 {
+        open(call, graph, false);
     }
+}
+
+fn open(call: &Call, graph: RawGraph, all: bool) {
     for allocator in call.runtime.all() {
-        if let Err(error) = allocator.open_drafts(graph) {
+        if let Err(error) = allocator.open_drafts(graph, all) {
             tracing::debug!(%error, "a library's copy to a buffer of another graph may be refused");
         }
     }
@@ -47,10 +51,11 @@ pub(crate) unsafe fn end(call: &Call) -> Result<Status> {
     if !was_open || runtime.capture_status(stream) != 0 {
         return Ok(status);
     }
+    let mut captures = runtime.captures.lock();
     // One that was begun through the driver was never counted.
-    let before = runtime.captures.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+    *captures = captures.saturating_sub(1);
     // SAFETY: the second argument is where the graph went.
     let graph = unsafe { one(call.words[1]) }.copied().filter(|_| status == 0).unwrap_or_default();
-    runtime.all().iter().for_each(|allocator| allocator.seal_drafts(graph, before == Ok(1)));
+    runtime.all().iter().for_each(|allocator| allocator.seal_drafts(graph, *captures == 0));
     Ok(status)
 }

@@ -9,6 +9,7 @@ use graphmem::{Error, Result, UpdateFailure, hip_code};
 use parking_lot::RwLock;
 
 use crate::call::{Call, one, output};
+use crate::decoy::Decoy;
 use crate::layouts::{CudaInstantiateParams, CudaUpdateResult, HipInstantiateParams};
 use crate::runtime::Served;
 use crate::settings::SETTINGS;
@@ -61,7 +62,7 @@ unsafe fn leave_to_vendor(call: &Call) -> Result<Status> {
 /// An exec whose handle has come back was destroyed behind our back. If that was a decoy, the real
 /// one is still ours to destroy.
 fn discard_displaced(served: Option<Arc<Served>>) {
-    if served.as_ref().is_some_and(|served| !served.has_decoy) {
+    if served.as_ref().is_some_and(|served| served.decoy.is_none()) {
         std::mem::forget(served);
     }
 }
@@ -103,9 +104,8 @@ unsafe fn make(call: &Call, flags: u64, upload: Option<RawStream>) -> Option<Res
         unsafe { report(&allocator, graph, &exec) };
         // A kernel needs the real handle to launch it. Such an exec is pinned, so its memory is its own.
         let decoy = if flags & DEVICE_LAUNCH == 0 { make_decoy(call, &allocator)? } else { None };
-        *out = decoy.unwrap_or(exec.raw().0);
-        let served =
-            Served { exec: RwLock::new(exec), allocator, flags, has_decoy: decoy.is_some() };
+        *out = decoy.as_ref().map_or(exec.raw().0, |decoy| decoy.handle);
+        let served = Served { exec: RwLock::new(exec), allocator, flags, decoy };
         let displaced = runtime.execs.write().insert(*out, Arc::new(served));
         discard_displaced(displaced);
         Ok(())
@@ -113,7 +113,7 @@ unsafe fn make(call: &Call, flags: u64, upload: Option<RawStream>) -> Option<Res
 }
 
 /// None on a device that has no graph memory of the vendor's to make one from.
-fn make_decoy(call: &Call, allocator: &Allocator) -> Result<Option<u64>> {
+fn make_decoy(call: &Call, allocator: &Allocator) -> Result<Option<Decoy>> {
     let make = || decoy::make(call.runtime, allocator.backend().ordinal());
     match call.runtime.relaxed(|| allocator.making_room(0, make)) {
         Err(error) if error.hip_code() == hip_code::NOT_SUPPORTED => Ok(None),
@@ -184,6 +184,7 @@ pub(crate) unsafe fn update(call: &Call) -> Result<Status> {
 
 pub(crate) unsafe fn launch(call: &Call) -> Result<Status> {
     let Some(served) = call.runtime.exec(call.words[0]) else {
+        call.runtime.allocators.read().iter().for_each(|it| it.before_vendor_launch());
         return Ok(room::pass(call, 0, None));
     };
     // SAFETY: the program asked the runtime to run this graph on this stream.
@@ -218,11 +219,8 @@ pub(crate) unsafe fn destroy(call: &Call) -> Result<Status> {
     let allocator = served.allocator.clone();
     let is_last = !execs.values().any(|other| Arc::ptr_eq(&other.allocator, &allocator));
     drop(execs);
-    let status = match served.has_decoy {
-        // SAFETY: the program has given the handle up.
-        true => unsafe { decoy::destroy(call.runtime, call.words[0]) },
-        false => 0,
-    };
+    // A decoy is the vendor's own exec.
+    let status = if served.decoy.is_some() { call.runtime.relaxed(|| call.real()) } else { 0 };
     drop(served);
     // A trim through the driver's own API, as Python's bindings make, never reaches this library.
     if is_last && let Err(error) = allocator.trim() {

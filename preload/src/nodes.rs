@@ -7,7 +7,7 @@ use graphmem::{Alloc, Error, Result};
 use parking_lot::Mutex;
 
 use crate::call::{Call, input, one, output};
-use crate::captures::open_drafts;
+use crate::captures::open_draft;
 use crate::edits::{addresses_of_any, pass_on};
 use crate::layouts::{self, Access, AllocParams, ConditionalParams, Location, PoolProperties};
 use crate::symbols::{Status, real};
@@ -99,7 +99,7 @@ unsafe fn alloc(call: &Call, count: u64, params: u64) -> Result<Status> {
         Err(Error::WrongDevice { .. }) => return call.pass(),
         added => (*site.node, params.address) = added?,
     }
-    open_drafts(call, site.graph);
+    open_draft(call, site.graph);
     Ok(0)
 }
 

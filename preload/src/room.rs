@@ -1,7 +1,9 @@
 //! The vendor's own allocations. When one runs out, graph memory that is idle gives way to it.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
+use graphmem::native::Allocator;
 use graphmem::{Error, Result, hip_code};
 
 use crate::call::{Call, LAST_ERROR};
@@ -15,6 +17,18 @@ pub(crate) unsafe fn allocate(call: &Call) -> Result<Status> {
 /// An allocation whose size only the vendor knows.
 pub(crate) unsafe fn allocate_shaped(call: &Call) -> Result<Status> {
     Ok(pass(call, 0, None))
+}
+
+/// An allocation of `size` bytes on a stream that is not capturing.
+pub(crate) fn allocate_async(call: &Call, size: u64, stream: u64) -> Status {
+    if call.runtime.is_cuda() {
+        return pass(call, size, Some(stream));
+    }
+    // ROCm's may not recover once it has run out.
+    if !call.runtime.allocators.read().is_empty() {
+        competitors(call, Some(stream)).iter().for_each(|allocator| allocator.make_room_for(size));
+    }
+    call.real()
 }
 
 /// Makes the real call, which takes at least `needed` bytes of the stream's device or the current one.
@@ -39,9 +53,10 @@ pub(crate) fn pass_with(
     if status != hip_code::OUT_OF_MEMORY {
         return status;
     }
-    let device = stream.and_then(|stream| device_of(call, stream)).or_else(|| runtime.device());
-    for allocator in device.map(|device| runtime.on_device(device)).unwrap_or_default() {
-        let attempt = || match real() {
+    for allocator in competitors(call, stream) {
+        // The first attempt has been made.
+        let mut known = Some(status);
+        let attempt = || match known.take().unwrap_or_else(&real) {
             0 => Ok(()),
             code => Err(Error::Driver { call: "the runtime", code, message: String::new() }),
         };
@@ -60,6 +75,12 @@ pub(crate) fn pass_with(
         }
     }
     status
+}
+
+/// The allocators of the stream's device, or of the current one.
+fn competitors(call: &Call, stream: Option<u64>) -> Vec<Arc<Allocator>> {
+    let device = stream.and_then(|it| device_of(call, it)).or_else(|| call.runtime.device());
+    device.map(|device| call.runtime.on_device(device)).unwrap_or_default()
 }
 
 fn device_of(call: &Call, stream: u64) -> Option<u32> {

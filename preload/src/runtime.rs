@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::ffi::c_int;
-use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, LazyLock};
 
 use graphmem::native::{Allocator, AllocatorOptions, Exec, Loan, MemoryNode, RawGraph, RawNode};
@@ -11,6 +10,7 @@ use graphmem::{BackendKind, Error, Result};
 use parking_lot::{Mutex, RwLock};
 
 use crate::call::watch_for_forks;
+use crate::decoy::Decoy;
 use crate::settings::SETTINGS;
 use crate::symbols::real;
 
@@ -26,11 +26,18 @@ pub(crate) struct Served {
     pub(crate) exec: RwLock<Exec>,
     pub(crate) allocator: Arc<Allocator>,
     pub(crate) flags: u64,
-    /// The program has a [decoy](crate::decoy), and not the exec's own handle.
-    pub(crate) has_decoy: bool,
+    /// What the program has in place of the exec's own handle.
+    pub(crate) decoy: Option<Decoy>,
 }
 
-/// No lock here is held while another is taken, except `refused`, which comes first.
+impl Served {
+    /// The program has destroyed it through the driver, so its handle may be another exec's by now.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.decoy.as_ref().is_some_and(Decoy::is_gone)
+    }
+}
+
+/// No lock here is held while another is taken, except `refused` and `captures`, which come first.
 pub(crate) struct Runtime {
     kind: BackendKind,
     pub(crate) allocators: RwLock<Vec<Arc<Allocator>>>,
@@ -43,7 +50,7 @@ pub(crate) struct Runtime {
     /// By device: the least that `UsedMemHigh` may be.
     pub(crate) used_floors: LazyLock<Mutex<HashMap<u32, u64>>>,
     /// How many captures are under way. Only CUDA's are counted.
-    pub(crate) captures: AtomicUsize,
+    pub(crate) captures: Mutex<usize>,
     /// The devices that are left to the vendor. It is held while an allocator is made.
     refused: Mutex<Vec<u32>>,
 }
@@ -57,7 +64,7 @@ impl Runtime {
             pools: LazyLock::new(Mutex::default),
             decoy_buffers: LazyLock::new(Mutex::default),
             used_floors: LazyLock::new(Mutex::default),
-            captures: AtomicUsize::new(0),
+            captures: Mutex::new(0),
             refused: Mutex::new(Vec::new()),
         }
     }
@@ -123,7 +130,7 @@ impl Runtime {
     }
 
     pub(crate) fn exec(&self, handle: u64) -> Option<Arc<Served>> {
-        self.execs.read().get(&handle).cloned()
+        self.execs.read().get(&handle).filter(|served| !served.is_stale()).cloned()
     }
 
     /// The allocator of the current context or device, made if need be. None leaves it to the vendor.

@@ -26,7 +26,7 @@ unsafe fn allocate(call: &Call, pool: Option<u64>, stream: u64) -> Result<Status
         return call.pass();
     }
     if !runtime.is_capturing(stream.0) {
-        return Ok(room::pass(call, size, Some(stream.0)));
+        return Ok(room::allocate_async(call, size, stream.0));
     }
     let Some(allocator) = runtime.current()? else { return call.pass() };
     let device = allocator.backend().ordinal();

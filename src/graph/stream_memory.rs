@@ -11,7 +11,7 @@ use super::operation::Memory;
 use super::params::forbid_in_host_fn;
 use super::{Address, Alloc, Extent, MemoryClass, NodeParams, Stream};
 use crate::backend::{Command, Transfer};
-use crate::{Error, Result};
+use crate::{BackendKind, Error, Result};
 
 impl Stream {
     /// Allocates memory for the work that follows on the stream. In a capture this adds an alloc
@@ -39,7 +39,12 @@ impl Stream {
         let ready = device.pool().prepare_fence(self.queue())?;
         // SAFETY: the stream is live.
         let allocate = || unsafe { device.execution().allocate_async(self.lane.raw, size) };
-        let start = Address(device.pool().making_room(size, allocate)?);
+        let start = Address(if device.backend().kind() == BackendKind::Hip {
+            device.pool().make_room_for(size);
+            allocate()?
+        } else {
+            device.pool().making_room(size, allocate)?
+        });
         let extent = Extent { start, size, class: MemoryClass::StreamOrdered };
         device.0.registry.insert(Block::new(extent, ready.record(), device.0.graveyard.clone()));
         Ok(start)

@@ -137,8 +137,8 @@ impl Allocator {
     /// and while it is live. At other times, call this before adding or changing such a node. It
     /// does nothing to an address that is no buffer's.
     ///
-    /// The buffer then takes memory of its own, until a graph that names it is instantiated or its
-    /// own graph is launched.
+    /// The buffer then takes memory of its own, until a graph with a node at `address` is
+    /// instantiated or its own graph is launched.
     pub fn prepare_address(&self, address: u64) -> Result<()> {
         self.0.pool.making_room(0, || self.0.placeholders.prepare(address))?;
         self.0.pool.count_overhead();

@@ -30,6 +30,10 @@ pub(super) struct Draft {
     pub(super) frees: HashSet<u64>,
     /// Whether the graph has markers of another origin, as a clone or a parent does, once that was asked.
     pub(super) includes: HashMap<OriginId, bool>,
+    /// There was no room for one of its placeholders in a single mapping.
+    pub(super) is_tiled: bool,
+    /// Its placeholders were opened for a capture into some other graph.
+    pub(super) is_reopened: bool,
     nodes: HashMap<RawNode, NodeId>,
     witness: Option<Witness>,
     /// How many nodes the graph had before the first marker.
@@ -51,6 +55,8 @@ impl Draft {
             capture: None,
             frees: HashSet::new(),
             includes: HashMap::new(),
+            is_tiled: false,
+            is_reopened: false,
             nodes: HashMap::new(),
             witness: None,
             earlier_nodes,

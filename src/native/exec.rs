@@ -190,13 +190,15 @@ impl Exec {
             allocator.queue(&calls, stream)?.ok_or(Error::WrongDevice { what: "stream" })?;
         if runs {
             self.lowered.refuse_disabled_memsets(&calls, self.raw)?;
+            allocator.placeholders.hide();
         }
         let call =
             || if runs { calls.launch(self.raw, stream) } else { calls.upload(self.raw, stream) };
         let make_room = || allocator.pool.make_room().and_then(|()| calls.trim_graph_memory());
 
         if let Some(theirs) = &self.memory.vendor_buffers {
-            let attempt = || self.leasing(queue, runs, || theirs.if_there_is_room(&calls, call));
+            let careful = || theirs.if_there_is_room(&calls, &allocator.placeholders.growth, call);
+            let attempt = || self.leasing(queue, runs, careful);
             if let Some(outcome) = theirs.insist(attempt, make_room) {
                 return outcome;
             }

@@ -1,7 +1,6 @@
 //! What the preload library needs to answer as the vendor would. None of it is a stable interface.
 
 use super::allocator::Inner;
-use super::draft::Draft;
 use super::driver::Driver;
 use super::sketch::Reader;
 use super::{Allocator, AllocatorOptions, Loan, RawGraph, RawNode};
@@ -64,11 +63,6 @@ impl Inner {
     }
 }
 
-/// Whether it is `graph`, or with `hand_built`, was never captured into.
-fn is_chosen((handle, draft): &(&RawGraph, &Draft), graph: RawGraph, hand_built: bool) -> bool {
-    **handle == graph || (hand_built && draft.capture.is_none())
-}
-
 #[doc(hidden)]
 impl Allocator {
     /// Lets the driver accept memset and copy nodes at these addresses, while the result lasts.
@@ -89,26 +83,38 @@ impl Allocator {
         self.0.fitting(|fit| self.0.placeholders.lend([], ends.iter().copied(), fit))
     }
 
-    /// A capture is open, into `graph` if that is known. A library in it may copy to the buffers of
-    /// that graph, or of any that is being built by hand.
-    pub fn open_drafts(&self, graph: RawGraph) -> Result<()> {
-        let ledger = self.0.ledger();
-        let drafts = ledger.drafts.iter().filter(|it| is_chosen(it, graph, true));
-        let mut bases = drafts.flat_map(|(_, draft)| ledger.origins[&draft.origin].bases());
-        bases.try_for_each(|base| self.0.placeholders.open(base))
+    /// A capture is open. A library in it may copy to the buffers of `graph`, or of any that is being
+    /// built by hand. With `all`, it is a capture into a graph that may be part of any other.
+    pub fn open_drafts(&self, graph: RawGraph, all: bool) -> Result<()> {
+        self.0.placeholders.note_captures(true);
+        let ledger = &mut *self.0.ledger();
+        for (&handle, draft) in &mut ledger.drafts {
+            if all || handle == graph || draft.capture.is_none() {
+                draft.is_reopened = true;
+                let bases = ledger.origins[&draft.origin].bases();
+                bases.into_iter().try_for_each(|base| self.0.placeholders.open(base))?;
+            }
+        }
+        Ok(())
     }
 
     /// The capture into `graph` has ended, and with `was_last`, none is left.
     pub fn seal_drafts(&self, graph: RawGraph, was_last: bool) {
-        let ledger = self.0.ledger();
-        for (_, draft) in ledger.drafts.iter().filter(|it| is_chosen(it, graph, was_last)) {
+        self.0.placeholders.note_captures(!was_last);
+        let mut guard = self.0.ledger();
+        let ledger = &mut *guard;
+        for (&handle, draft) in &mut ledger.drafts {
+            if handle != graph && !(was_last && draft.is_reopened) {
+                continue;
+            }
+            draft.is_reopened = false;
             let plan = &draft.plan;
             let mut escaping =
                 Vec::from_iter(plan.buffers().filter(|it| plan.free_of(it.node).is_none()));
             escaping.sort_unstable_by_key(|buffer| buffer.address);
             self.0.placeholders.seal(ledger.origins[&draft.origin].bases(), &escaping);
         }
-        drop(ledger);
+        drop(guard);
         self.0.pool.count_overhead();
     }
 
@@ -116,6 +122,16 @@ impl Allocator {
     /// the pool gives up what it can, and it runs again.
     pub fn making_room<T>(&self, needed: u64, attempt: impl FnMut() -> Result<T>) -> Result<T> {
         self.0.pool.making_room(needed, attempt)
+    }
+
+    /// Makes room for an allocation of `needed` bytes that must not fail first.
+    pub fn make_room_for(&self, needed: u64) {
+        self.0.pool.make_room_for(needed);
+    }
+
+    /// The vendor is about to launch a graph that has none of its buffers, but may read some.
+    pub fn before_vendor_launch(&self) {
+        self.0.placeholders.hide();
     }
 
     /// Whether it is for the calling thread's current context or device.

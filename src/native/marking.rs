@@ -26,11 +26,17 @@ impl Inner {
         if let Some(&ordinal) = alloc.peers.iter().find(|&&peer| peer >= count) {
             return Err(Error::NoSuchDevice { ordinal, count });
         }
-        self.fitting(|fit| {
+        let attempt = |fit| {
             self.with_draft(calls, site, |ledger, draft| {
                 self.mark_alloc(calls, site, ledger, draft, &alloc, fit)
             })
-        })
+        };
+        // Tiles serve nearly every node, so a graph's allocs wait for whole placeholders only once.
+        let has_waited = self.ledger().drafts.get(&site.graph).is_some_and(|it| it.is_tiled);
+        match has_waited.then(|| attempt(Fit::Loose)) {
+            Some(outcome) if !outcome.as_ref().is_err_and(Error::is_out_of_memory) => outcome,
+            _ => self.fitting(attempt),
+        }
     }
 
     fn mark_alloc(
@@ -61,9 +67,13 @@ impl Inner {
             alloc: Some(alloc.clone()),
             reservation: Some(reservation.clone()),
         };
+        draft.is_tiled |= fit == Fit::Loose;
         // Only in a capture can a library add nodes that the preload library does not see.
         let opens = site.capture.is_some() || !self.watches_captures();
         let placed = self.placeholders.add(&buffer, opens, fit);
+        if opens {
+            self.placeholders.show();
+        }
         let node = self.mark(calls, site, ledger, draft, placed.map(|()| marker), buffer.node)?;
         let escaping = Escaping {
             origin,

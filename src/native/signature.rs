@@ -13,6 +13,8 @@
 
 use std::ffi::c_void;
 use std::io::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
@@ -27,8 +29,11 @@ const TAG: u32 = 0b10_1101 << SERIAL_BITS;
 const SERIAL_BITS: u32 = 26;
 
 /// The top bits of a host function's data, which no pointer has. An owner and a token follow.
-const DATA_TAG: u32 = 0xA << OWNER_BITS;
-const OWNER_BITS: u32 = 28;
+const DATA_TAG: u32 = 0xA9C5 << OWNER_BITS;
+const OWNER_BITS: u32 = 16;
+
+/// It starts at random, since another copy of this library may be counting too.
+static NEXT_OWNER: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(fastrand::u32(..)));
 
 /// How many different values markers can have.
 pub(super) const TOKENS: u32 = 1 << SERIAL_BITS;
@@ -65,7 +70,8 @@ pub(super) enum Reading {
 impl Signature {
     pub(super) fn new(backend: &Backend, calls: &Calls) -> Result<Self> {
         if backend.kind() == BackendKind::Hip {
-            return Ok(Self::HostCall { owner: DATA_TAG | fastrand::u32(..1 << OWNER_BITS) });
+            let number = NEXT_OWNER.fetch_add(1, Relaxed) % (1 << OWNER_BITS);
+            return Ok(Self::HostCall { owner: DATA_TAG | number });
         }
         let base = backend.0.allocate(MemoryKind::Host, PAGE)?;
         let harmless = base + PLACE.wrapping_sub(base) % PAGE;

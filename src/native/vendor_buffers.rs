@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::RwLock;
 
 use super::driver::Calls;
 use super::sketch::{Role, Sketch};
@@ -17,14 +17,6 @@ const BLOCK: u64 = 32 << 20;
 
 /// Other threads' launches may take the room that was made.
 const ATTEMPTS: usize = 8;
-
-/// Keeps pools from growing between the look and the launch. No other lock is taken under it.
-static GROWTH: RwLock<()> = RwLock::new(());
-
-/// Held while a chunk is created.
-pub(super) fn allow_growth() -> RwLockReadGuard<'static, ()> {
-    GROWTH.read()
-}
 
 /// CUDA's own buffers in one exec.
 pub(super) struct VendorBuffers {
@@ -68,14 +60,17 @@ impl VendorBuffers {
     }
 
     /// Makes `call`, which is a launch or an upload, unless the device is too full for CUDA.
+    ///
+    /// `growth` keeps the pool from growing between the look and the call.
     pub(super) fn if_there_is_room(
         &self,
         calls: &Calls,
+        growth: &RwLock<()>,
         call: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         // Once it has run, it needs more only for another stream, or after a trim.
         let bytes = if self.has_run.load(Relaxed) { self.bytes.min(BLOCK) } else { self.bytes };
-        let _growth = GROWTH.write();
+        let _growth = growth.write();
         if calls.free_bytes()? < bytes.next_multiple_of(BLOCK) + BLOCK {
             let message = "the device is too full for CUDA's own memory nodes".to_owned();
             return Err(Error::Driver { call: "a launch", code: hip_code::OUT_OF_MEMORY, message });

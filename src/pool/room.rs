@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Pool;
 use super::lease::LINGER_POLL;
 use super::pressure::Turn;
-use crate::{Result, hip_code};
+use crate::{Error, Result, hip_code};
 
 fn ran_out<T>(outcome: &Result<T>) -> bool {
     outcome.as_ref().is_err_and(|error| error.hip_code() == hip_code::OUT_OF_MEMORY)
@@ -37,6 +37,20 @@ impl Pool {
             return second;
         }
         attempt()
+    }
+
+    /// Makes the same room beforehand. ROCm 7.2's stream-ordered allocator needs that: once it has run
+    /// out it keeps failing, and can hang.
+    pub(crate) fn make_room_for(&self, needed: u64) {
+        if self.0.state.lock().reserved_with_overhead() == 0 {
+            return;
+        }
+        let look = || match self.0.memory.free_bytes()? {
+            available if available < needed => Err(Error::OutOfMemory { needed, available }),
+            _ => Ok(()),
+        };
+        // The allocation gives the answer.
+        let _ = self.making_room(needed, look);
     }
 
     /// Releases all that it can, for a launch that will try again.

@@ -84,28 +84,25 @@ impl<'a> Table<'a> {
 
     /// Rows above the header would be passed over with the title, and their bytes lost.
     fn refuse_rows_above(&self, text: &str) -> Result<(), Error> {
+        let is_spaced =
+            text.lines().nth(self.header_line as usize - 1).is_some_and(has_prose_comma);
+        // Earlier lines that would be headers, but for one column.
+        let mut nearly: Vec<(Header, u8)> = Vec::new();
         for (line, content) in (1..self.header_line).zip(text.lines()) {
-            let is_comment = content.trim_start().starts_with("# ");
-            if !is_comment && (self.fits_the_header(content) || is_row_of_any_table(content)) {
+            let is_under_one = nearly.iter().any(|(header, by)| fits(content, header, *by));
+            let could_be_row =
+                fits(content, &self.header, self.delimiter) || is_row_of_any_table(content);
+            if is_under_one || (could_be_row && !is_prose(content, is_spaced)) {
                 let cause = format!(
                     "this looks like a buffer, but the first header with lower, upper and size is on line {}; put that header above every row, or start a title with \"# \"",
                     self.header_line
                 );
                 return Err(Error::Malformed { line, cause });
             }
+            let headers = DELIMITERS.map(|by| (Header::new(split(content, by)), by));
+            nearly.extend(headers.into_iter().filter(|(header, _)| header.missing().len() == 1));
         }
         Ok(())
-    }
-
-    /// Whether the line has a figure in each required column, even one that is no whole number.
-    fn fits_the_header(&self, line: &str) -> bool {
-        let fields = split(line, self.delimiter);
-        let is_figure = |field: &String| field.starts_with(|first: char| first.is_ascii_digit());
-        self.required_columns().all(|at| fields.get(at).is_some_and(is_figure))
-    }
-
-    fn required_columns(&self) -> impl Iterator<Item = usize> {
-        (0..self.header.columns.len()).filter(|&at| self.header.columns[at].is_required())
     }
 
     /// How many lines of `text` would pass for rows if quotes meant nothing, as a ditto mark does.
@@ -115,10 +112,35 @@ impl<'a> Table<'a> {
             let fields =
                 Vec::from_iter(fields.filter(|it| self.delimiter != b' ' || !it.is_empty()));
             let is_number = |field: &&str| number::parse(unwrap(field), true).is_ok();
-            self.required_columns().all(|at| fields.get(at).is_some_and(is_number))
+            required_columns(&self.header).all(|at| fields.get(at).is_some_and(is_number))
         };
         text.lines().filter(is_row).count()
     }
+}
+
+fn required_columns(header: &Header) -> impl Iterator<Item = usize> {
+    (0..header.columns.len()).filter(|&at| header.columns[at].is_required())
+}
+
+/// Whether the line has a figure in each required column, even one that is no whole number.
+fn fits(line: &str, header: &Header, delimiter: u8) -> bool {
+    let fields = split(line, delimiter);
+    let is_figure = |field: &String| {
+        field.trim_start_matches(['-', '+']).starts_with(|first: char| first.is_ascii_digit())
+    };
+    required_columns(header).all(|at| fields.get(at).is_some_and(is_figure))
+}
+
+fn has_prose_comma(line: &str) -> bool {
+    line.contains(", ")
+}
+
+/// Whether the line starts with several words, and is a comment or has commas unlike the header's.
+fn is_prose(line: &str, header_is_spaced: bool) -> bool {
+    let start = line.trim_start().split([',', ';', '\t', '|']).next().unwrap_or_default();
+    let is_comment = start.starts_with('#');
+    let has_own_commas = has_prose_comma(line) && !header_is_spaced && !start.starts_with('"');
+    start.contains(' ') && (is_comment || has_own_commas)
 }
 
 /// Whether the line has the three numbers of a buffer, whatever its columns and its separator.

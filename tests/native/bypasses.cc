@@ -15,6 +15,7 @@ static int vendor_instantiate(hipGraphExec_t* exec, hipGraph_t graph) {
 static int vendor_launch(hipGraphExec_t exec, hipStream_t stream) {
   return DRIVER(cuGraphLaunch)(exec, stream);
 }
+static inline int vendor_destroy(hipGraphExec_t exec) { return DRIVER(cuGraphExecDestroy)(exec); }
 #else
 #define VENDOR(name) ((decltype(&name))dlsym(dlopen("libamdhip64.so.6", RTLD_LAZY | RTLD_NOLOAD), #name))
 
@@ -24,6 +25,7 @@ static int vendor_instantiate(hipGraphExec_t* exec, hipGraph_t graph) {
 static int vendor_launch(hipGraphExec_t exec, hipStream_t stream) {
   return VENDOR(hipGraphLaunch)(exec, stream);
 }
+static inline int vendor_destroy(hipGraphExec_t exec) { return VENDOR(hipGraphExecDestroy)(exec); }
 #endif
 
 // Ends the case, which passes if the work that `submit` puts on the stream fails. A fault leaves
@@ -114,6 +116,35 @@ CASE(no_graph_can_use_the_buffer_of_one_that_never_ran) {
   must_fail(stream, [&] { return try_launch(second, stream); });
 }
 
+CASE(no_graph_can_read_the_buffer_of_one_that_never_ran) {
+  const auto stream = new_stream();
+  Buffer table, unused;
+  instantiate(two_outputs(stream, table, unused));
+  const Exec second = instantiate(capture(stream, [&] { enqueue(stream, table.checked(1)); }));
+  must_fail(stream, [&] { return try_launch(second, stream); });
+}
+
+CASE(many_copies_from_an_output_that_is_not_live_take_its_size_once) {
+  const auto stream = new_stream();
+  Buffer output, plain{nullptr, 4096};
+  OK(hipMalloc(&plain.address, plain.size));
+  const Exec first = instantiate(producer(stream, 256 * MiB, 1, output));
+  trim();
+  // Free memory, since ROCm may keep what has been released.
+  size_t before, after, total;
+  OK(hipMemGetInfo(&before, &total));
+  const Exec second = instantiate(capture(stream, [&] {
+    for (int i = 0; i < 32; i++) {
+      prepare(output);
+      OK(hipMemcpyAsync(plain.address, output.address, plain.size, hipMemcpyDeviceToDevice, stream));
+    }
+  }));
+  OK(hipMemGetInfo(&after, &total));
+  HOLDS(before <= after + 2 * output.size + 8 * MiB);
+  for (const Exec exec : {first, second}) run(exec, stream);
+  enqueue(stream, plain.checked(1));
+}
+
 CASE(a_graph_with_no_buffers_may_set_the_output_of_one_that_has_yet_to_run) {
   const auto stream = new_stream();
   Buffer output;
@@ -144,6 +175,24 @@ CASE(placeholders_that_outlast_an_instantiation_are_counted) {
 }
 
 #ifdef THROUGH_C
+CASE(a_buffer_stays_prepared_until_a_graph_names_it) {
+  const auto stream = new_stream();
+  Buffer first, second;
+  const Exec producing = instantiate(two_outputs(stream, first, second));
+  trim();
+  for (const Buffer buffer : {first, second}) prepare(buffer);
+  std::vector<Exec> execs{producing};
+  for (const Buffer buffer : {first, second}) {
+    const auto graph = new_graph();
+    const hipMemsetParams params = memset_params(buffer, 7);
+    hipGraphNode_t memset;
+    OK(hipGraphAddMemsetNode(&memset, graph, nullptr, 0, &params));
+    execs.push_back(instantiate(graph));
+  }
+  for (const Exec exec : execs) run(exec, stream);
+  EQUAL(read_word(stream, second.address), 7);
+}
+
 CASE(buffers_that_were_prepared_never_share_their_bytes) {
   const auto stream = new_stream();
   Buffer first, second;
@@ -181,8 +230,26 @@ CASE(the_vendor_cannot_launch_our_exec) {
   const auto stream = new_stream();
   const Exec exec = instantiate(capture(stream, [&] { use_scratch(stream, 32 * MiB); }));
   run(exec, stream);
-  HOLDS(vendor_launch(exec, stream) != 0);
-  run(exec, stream);
+  must_fail(stream, [&] { return vendor_launch(exec, stream); });
+}
+
+CASE(the_vendor_may_destroy_our_exec_and_give_its_handle_to_another) {
+  const auto stream = new_stream();
+  Buffer plain{nullptr, 4096};
+  OK(hipMalloc(&plain.address, plain.size));
+  const Exec exec = instantiate(capture(stream, [&] { use_scratch(stream, MiB); }));
+  const auto other = capture(stream, [&] { enqueue(stream, plain.written(4)); });
+  OK(vendor_destroy(exec));
+  hipGraphExec_t next;
+#ifdef __CUDACC__
+  // The driver tells of the first one's end on a thread of its own.
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  OK(vendor_instantiate(&next, other));
+#else
+  next = instantiate(other);
+#endif
+  run(next, stream);
+  enqueue(stream, plain.checked(4));
 }
 #endif
 
@@ -195,6 +262,7 @@ CASE(a_library_in_a_capture_may_copy_to_and_from_our_buffers) {
   };
   Buffer input, by_hand;
   const Exec first = instantiate(producer(stream, 8 * MiB, 3, input));
+  run(instantiate(capture(stream, [&] { use_scratch(stream, MiB); })), stream);
   const auto parent = new_graph();
   const auto alloc = add_alloc(parent, {}, input.size, by_hand);
   const auto child = capture(stream, [&] {
@@ -207,5 +275,27 @@ CASE(a_library_in_a_capture_may_copy_to_and_from_our_buffers) {
   const Exec second = instantiate(parent);
   OK(try_launch(first, stream));
   run(second, stream);
+}
+
+CASE(a_library_in_a_body_may_copy_to_a_buffer_of_a_parent_whose_capture_has_ended) {
+  const auto stream = new_stream();
+  Buffer plain{nullptr, 4 * MiB};
+  OK(cudaMalloc(&plain.address, plain.size));
+  enqueue(stream, plain.written(6));
+  Buffer buffer;
+  Conditional choice;
+  const auto parent = capture(stream, [&] {
+    buffer = allocate(stream, plain.size);
+    const Tail tail = tail_of(stream);
+    choice = add_conditional(tail.graph, tail.nodes, cudaGraphCondTypeIf, 1);
+    continue_from(stream, choice.node);
+    enqueue(stream, buffer.checked(6));
+    OK(try_free(stream, buffer));
+  });
+  cudaGraph_t body = choice.bodies[0];
+  OK(cudaStreamBeginCaptureToGraph(stream, body, nullptr, nullptr, 0, cudaStreamCaptureModeGlobal));
+  OK(DRIVER(cuMemcpyDtoDAsync)(CUdeviceptr(buffer.address), CUdeviceptr(plain.address), plain.size, stream));
+  OK(cudaStreamEndCapture(stream, &body));
+  run(instantiate(parent), stream);
 }
 #endif

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -21,22 +22,33 @@ pub(super) enum Sort {
     Private(u64),
 }
 
-impl Sort {
-    fn counted(self, size: u64) -> u64 {
-        if self == Self::Writable { 0 } else { size }
+/// One chunk, and its mappings.
+struct Shared {
+    chunk: RawChunk,
+    writable: usize,
+    /// Those of the other sorts, which outlast the building of their graphs.
+    lasting: usize,
+}
+
+impl Shared {
+    fn mappings(&mut self, sort: Sort) -> &mut usize {
+        if sort == Sort::Writable { &mut self.writable } else { &mut self.lasting }
     }
 }
 
 pub(super) struct Chunks {
     backend: Arc<dyn Execution>,
-    /// By sort and size: the chunk, and how often it is mapped.
-    all: Mutex<HashMap<(Sort, u64), (RawChunk, usize)>>,
+    all: Mutex<HashMap<(Sort, u64), Shared>>,
+    // These can be read without waiting for a driver call.
     counted_bytes: AtomicU64,
+    writable: AtomicUsize,
+    read_only: AtomicUsize,
 }
 
 impl Chunks {
     pub(super) fn new(backend: Arc<dyn Execution>) -> Self {
-        Self { backend, all: Mutex::default(), counted_bytes: AtomicU64::new(0) }
+        let (all, counted_bytes, writable, read_only) = Default::default();
+        Self { backend, all, counted_bytes, writable, read_only }
     }
 
     /// The bytes of those that outlast the building of their graphs.
@@ -44,30 +56,59 @@ impl Chunks {
         self.counted_bytes.load(Relaxed)
     }
 
+    /// Whether a placeholder of this sort is mapped. Private ones are not tracked.
+    pub(super) fn has(&self, sort: Sort) -> bool {
+        self.total(sort).is_some_and(|total| total.load(SeqCst) > 0)
+    }
+
+    fn total(&self, sort: Sort) -> Option<&AtomicUsize> {
+        match sort {
+            Sort::Writable => Some(&self.writable),
+            Sort::ReadOnly => Some(&self.read_only),
+            Sort::Private(_) => None,
+        }
+    }
+
+    /// Where placeholders have no access, the shared sorts differ only in being counted.
+    fn key(&self, sort: Sort, size: u64) -> (Sort, u64) {
+        let is_alike = sort == Sort::ReadOnly && !self.backend.nodes_need_access();
+        (if is_alike { Sort::Writable } else { sort }, size)
+    }
+
     pub(super) fn take(&self, sort: Sort, size: u64) -> Result<RawChunk> {
         let mut all = self.all.lock();
-        let (chunk, mappings) = match all.entry((sort, size)) {
+        let shared = match all.entry(self.key(sort, size)) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let chunk = self.backend.create(size)?;
-                self.counted_bytes.fetch_add(sort.counted(size), Relaxed);
-                entry.insert((chunk, 0))
+                entry.insert(Shared { chunk: self.backend.create(size)?, writable: 0, lasting: 0 })
             }
         };
-        *mappings += 1;
-        Ok(*chunk)
+        if sort != Sort::Writable && shared.lasting == 0 {
+            self.counted_bytes.fetch_add(size, Relaxed);
+        }
+        *shared.mappings(sort) += 1;
+        if let Some(total) = self.total(sort) {
+            total.fetch_add(1, SeqCst);
+        }
+        Ok(shared.chunk)
     }
 
     pub(super) fn put_back(&self, sort: Sort, size: u64) {
-        if let Entry::Occupied(mut entry) = self.all.lock().entry((sort, size)) {
-            entry.get_mut().1 -= 1;
-            let (chunk, mappings) = *entry.get();
-            // A chunk that the driver will not take back stays listed, for the next placeholder.
-            // SAFETY: it has this size, and no mapping is left.
-            if mappings == 0 && unsafe { self.backend.release(chunk, size) }.is_ok() {
-                entry.remove();
-                self.counted_bytes.fetch_sub(sort.counted(size), Relaxed);
-            }
+        let mut all = self.all.lock();
+        let Entry::Occupied(mut entry) = all.entry(self.key(sort, size)) else { return };
+        let shared = entry.get_mut();
+        *shared.mappings(sort) -= 1;
+        if let Some(total) = self.total(sort) {
+            total.fetch_sub(1, SeqCst);
+        }
+        if sort != Sort::Writable && shared.lasting == 0 {
+            self.counted_bytes.fetch_sub(size, Relaxed);
+        }
+        let is_unused = shared.writable + shared.lasting == 0;
+        // A chunk that the driver will not take back stays listed, for the next placeholder.
+        // SAFETY: it has this size, and no mapping is left.
+        if is_unused && unsafe { self.backend.release(shared.chunk, size) }.is_ok() {
+            entry.remove();
         }
     }
 }

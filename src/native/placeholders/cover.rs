@@ -52,7 +52,7 @@ impl Placeholders {
     /// Leaves a sealed region with the placeholders that it should have, unless it is on loan.
     pub(super) fn settle(&self, region: &mut Region) {
         self.strip(region);
-        if region.is_open || region.loans > 0 {
+        if region.is_open || region.loans > 0 || self.is_hidden() {
             return;
         }
         for pages in region.kept() {
@@ -68,18 +68,33 @@ impl Placeholders {
             return;
         }
         for (pages, mapping) in region.placeholders(&region.addresses) {
+            let is_kept = region.keeps(&pages) && !self.is_hidden();
             let settled = match mapping.sort {
-                Some(Sort::Private(_)) if region.is_prepared => Ok(()),
-                Some(Sort::ReadOnly) if region.keeps(&pages) && !mapping.is_writable => Ok(()),
-                Some(Sort::ReadOnly) if region.keeps(&pages) => self
+                Some(Sort::Private(_)) if region.is_prepared(pages.start) => Ok(()),
+                Some(Sort::ReadOnly) if is_kept && !mapping.is_writable => Ok(()),
+                Some(Sort::ReadOnly) if is_kept => self
                     .admit(region, pages.clone(), NodeAccess::Read)
                     .or_else(|_| self.remove(region, pages)),
+                Some(Sort::Writable) if is_kept && !self.backend.nodes_need_access() => {
+                    self.relabel(region, pages)
+                }
                 _ => self.remove(region, pages),
             };
             if let Err(error) = settled {
                 log!(warn, %error, "a placeholder stays until its address is next mapped");
             }
         }
+    }
+
+    /// Makes a placeholder that has no access a lasting one. A new chunk would cost memory where
+    /// ROCm keeps what is released.
+    fn relabel(&self, region: &mut Region, pages: Range<u64>) -> Result<()> {
+        let size = pages.end - pages.start;
+        self.chunks.take(Sort::ReadOnly, size)?;
+        self.chunks.put_back(Sort::Writable, size);
+        let mapping = Mapping { end: pages.end, sort: Some(Sort::ReadOnly), is_writable: false };
+        region.mappings.insert(pages.start, mapping);
+        Ok(())
     }
 
     /// Leaves no page unmapped.

@@ -8,13 +8,12 @@ use super::region::{Mapping, Region};
 use super::{Listed, Placeholders};
 use crate::Result;
 use crate::backend::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
-use crate::native::vendor_buffers::allow_growth;
 
 impl Placeholders {
     /// Removes all of a region's placeholders, since ROCm may grant a reservation only as a whole.
     fn give_way(&self, region: &mut Region) -> Result<()> {
         region.keep([]);
-        region.is_prepared = false;
+        region.prepared.clear();
         self.clear(region, &region.addresses.clone())
     }
 }
@@ -55,7 +54,7 @@ unsafe impl VirtualMemory for Placeholders {
 
     fn create(&self, size: u64) -> Result<RawChunk> {
         let create = || {
-            let _growth = allow_growth();
+            let _growth = self.growth.read();
             self.backend.create(size)
         };
         match create() {

@@ -8,7 +8,7 @@
 //! | Region | Placeholders |
 //! |---|---|
 //! | *Open*: its graph is being built, and calls that we cannot see may add nodes | Writable, under every buffer |
-//! | *Sealed* | Read-only, under the buffers that escape, for graphs that will copy from them |
+//! | *Sealed* | Read-only, under the buffers that escape, for graphs that will copy from them. A launch [hides](hiding) them |
 //! | Sealed, with an address *prepared* | Private there: writable, and shared with nothing |
 //! | On *loan* for one driver call | Writable under what it names. The pool changes nothing there meanwhile |
 //!
@@ -20,6 +20,7 @@
 
 mod chunks;
 mod cover;
+mod hiding;
 mod memory;
 mod region;
 #[cfg(test)]
@@ -33,6 +34,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 
 use self::chunks::{Chunks, Sort};
 pub(super) use self::cover::Fit;
+use self::hiding::Hiding;
 use self::region::Region;
 use crate::backend::Execution;
 use crate::plan::Buffer;
@@ -59,11 +61,15 @@ pub(super) struct Placeholders {
     backend: Arc<dyn Execution>,
     regions: RwLock<BTreeMap<u64, Arc<Listed>>>,
     chunks: Chunks,
+    hiding: Hiding,
+    /// Read while the pool creates a chunk. No other lock is taken under it.
+    pub(super) growth: RwLock<()>,
 }
 
 impl Placeholders {
     pub(super) fn new(backend: Arc<dyn Execution>) -> Self {
-        Self { chunks: Chunks::new(backend.clone()), backend, regions: RwLock::default() }
+        let (regions, hiding, growth) = Default::default();
+        Self { chunks: Chunks::new(backend.clone()), backend, regions, hiding, growth }
     }
 
     /// Whether `address` lies in one of the pool's reservations.
@@ -75,6 +81,10 @@ impl Placeholders {
         let regions = self.regions.read();
         let found = regions.range(..=address).next_back().filter(|(_, it)| address < it.end);
         found.map(|(_, listed)| listed.clone()).ok_or(Error::UnknownAddress { address })
+    }
+
+    fn all(&self) -> Vec<Arc<Listed>> {
+        self.regions.read().values().cloned().collect()
     }
 
     fn pages_of(&self, buffer: &Buffer) -> Range<u64> {
@@ -114,7 +124,8 @@ impl Placeholders {
             let first = escaping.partition_point(|it| it.address < region.addresses.start);
             let inside = escaping[first..].iter().take_while(|it| it.address < listed.end);
             region.keep(inside.map(|buffer| self.pages_of(buffer)));
-            (region.is_open, region.is_prepared) = (false, false);
+            region.is_open = false;
+            region.prepared.clear();
             self.strip(region);
         }
         // Only now, so that the old chunks are gone before the new ones are made.
@@ -129,17 +140,17 @@ impl Placeholders {
         if region.is_open {
             return self.make_writable(region, extent, Fit::Whole);
         }
-        region.is_prepared = true;
+        region.prepared.insert(address);
         let outcome = self.make_private(region, extent);
         self.settle(region);
         outcome
     }
 
-    /// Ends what [`Self::prepare`] began in the region around `address`.
+    /// Ends what [`Self::prepare`] began for `address`.
     pub(super) fn unprepare(&self, address: u64) {
         let Ok(listed) = self.listed(address) else { return };
         let region = &mut listed.region.lock();
-        if std::mem::take(&mut region.is_prepared) {
+        if region.prepared.remove(&address) {
             self.settle(region);
         }
     }
@@ -163,7 +174,14 @@ impl Placeholders {
             } else {
                 Vec::from_iter(region.extent_at(address))
             };
-            extents.into_iter().try_for_each(|extent| self.make_writable(region, extent, fit))?;
+            for extent in extents {
+                // With no access it can stay, so that the next loan needs no new chunk.
+                let stays = !lends_all && !self.backend.nodes_need_access();
+                if stays && !region.gaps_in_pool(&extent).is_empty() {
+                    region.also_keep(extent.clone());
+                }
+                self.make_writable(region, extent, fit)?;
+            }
         }
         Ok(loan)
     }
@@ -174,11 +192,12 @@ impl Placeholders {
         if before == 0 {
             return false;
         }
-        let all: Vec<_> = self.regions.read().values().cloned().collect();
-        for listed in all {
+        for listed in self.all() {
             let region = &mut listed.region.lock();
             region.keep([]);
-            region.is_prepared &= !prepared_too;
+            if prepared_too {
+                region.prepared.clear();
+            }
             self.settle(region);
         }
         self.chunks.counted_bytes() < before

@@ -1,6 +1,6 @@
 //! What is mapped in one reservation, and where its buffers lie.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::Sort;
@@ -55,8 +55,8 @@ pub(super) struct Region {
     kept: Vec<Range<u64>>,
     pub(super) loans: usize,
     pub(super) is_open: bool,
-    /// Its private placeholders are still wanted.
-    pub(super) is_prepared: bool,
+    /// The addresses whose extents still want their private placeholders.
+    pub(super) prepared: BTreeSet<u64>,
 }
 
 impl Region {
@@ -98,6 +98,16 @@ impl Region {
                 _ => self.kept.push(pages),
             }
         }
+    }
+
+    pub(super) fn also_keep(&mut self, pages: Range<u64>) {
+        let mut all = std::mem::take(&mut self.kept);
+        all.insert(all.partition_point(|kept| kept.start < pages.start), pages);
+        self.keep(all);
+    }
+
+    pub(super) fn is_prepared(&self, address: u64) -> bool {
+        self.extent_at(address).is_some_and(|extent| self.prepared.range(extent).next().is_some())
     }
 
     pub(super) fn kept(&self) -> Vec<Range<u64>> {

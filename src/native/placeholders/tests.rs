@@ -95,6 +95,21 @@ fn prepared_buffers_share_no_memory() {
     // SAFETY: as above.
     pages.for_each(|address| assert_eq!(unsafe { word(address).read_volatile() }, address));
 
-    rig.placeholders.unprepare(rig.base);
-    assert_eq!(rig.writable(), [false; 2]);
+    rig.placeholders.unprepare(rig.buffers[0].address);
+    assert_eq!(rig.writable(), [false, true]);
+}
+
+#[test]
+fn a_launch_leaves_nothing_to_read_until_the_next_graph_is_built() {
+    let rig = Rig::new();
+    rig.placeholders.seal([rig.base], &rig.buffers);
+    let kept = rig.placeholders.bytes();
+    rig.placeholders.note_captures(true);
+    rig.placeholders.hide();
+    assert_eq!(rig.placeholders.bytes(), kept, "a library in the capture may copy from them");
+    rig.placeholders.note_captures(false);
+    rig.placeholders.hide();
+    assert_eq!(rig.backend.physical_bytes(), Ok(0));
+    rig.placeholders.show();
+    assert_eq!((rig.placeholders.bytes(), rig.writable()), (kept, [false; 2]));
 }

@@ -32,6 +32,8 @@ static bool report() {
   const bool is_right = found.wrong_words == 0 && found.early_starts == 0 &&
                         found.runs == oracle.expected_runs() && reserved() == 0;
   for (const auto& [what, number] : counts) std::printf("  %ld %s\n", number, what.c_str());
+  if (found.wrong_words) std::puts("FAILED for its data");
+  if (found.early_starts) std::puts("FAILED for its order");
   std::printf("%s, seed %ld: %u wrong words, %u kernels out of order, %u of %u kernels ran, %d MiB left\n",
               is_right ? "passed" : "FAILED", options.seed, found.wrong_words, found.early_starts,
               found.runs, oracle.expected_runs(), int(reserved() / MiB));
