@@ -48,4 +48,5 @@ check! {
     pressure::three_launches_meet_at_the_budget,
     pressure::two_launches_exhaust_the_driver,
     pressure::making_room_for_a_plain_allocation_races_a_launch,
+    pressure::a_clone_that_is_refused_at_the_budget_has_freed_nothing,
 }

@@ -25,6 +25,8 @@ pub(super) struct Request<'a> {
     pub(super) patient: bool,
     /// All the work that was on its queue when it began has ended.
     pub(super) queue_is_drained: bool,
+    /// No other launch can take memory before it.
+    pub(super) has_turn: bool,
     /// The bytes that it found in others' use and gave up, to report once the lock is released.
     pub(super) stolen: Cell<u64>,
 }
@@ -41,6 +43,8 @@ pub(super) enum Stop {
     Block(Fences),
     /// Only the end of all earlier work on its queue lets it go on, even work that the pool never saw.
     DrainQueue,
+    /// It needs the turn.
+    TakeTurn,
     /// This work's end would spare new memory.
     Linger(Fences),
 }
@@ -90,7 +94,7 @@ impl State {
         }
         let eviction = self.plan_eviction(key, request)?;
         let limit = self.options.budget.min(request.driver_limit);
-        self.auto_free_relatives(key, &eviction, limit)?;
+        self.auto_free_relatives(key, &eviction, request, limit)?;
         let (mut review, mut selection) = self.choose(key, request, limit, false)?;
         if selection.exceeds(limit) {
             self.check_fits(key, limit)?;

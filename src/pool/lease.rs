@@ -63,6 +63,7 @@ pub(super) fn with_lease(
         polled: false,
         patient: true,
         queue_is_drained: false,
+        has_turn: false,
         stolen: Cell::new(0),
     };
     serve(pool, tenant, request, enqueue).inspect_err(|error| log!(debug, %error, "failure"))
@@ -148,6 +149,7 @@ impl Shared {
         request.polled = false;
         request.patient &= !state.options.patience.is_zero();
         loop {
+            request.has_turn = turn.is_some();
             let competes = tenant.is_some_and(|key| state.competes(key));
             let stop = if state.turn_taken && turn.is_none() && competes {
                 Stop::AwaitClaim
@@ -168,6 +170,14 @@ impl Shared {
                 Stop::AwaitClaim | Stop::Contend => {
                     state = self.changed.wait(state);
                     request.polled = false;
+                    continue;
+                }
+                Stop::TakeTurn => {
+                    self.try_turn(&mut state, turn);
+                    if turn.is_none() {
+                        state = self.changed.wait(state);
+                        request.polled = false;
+                    }
                     continue;
                 }
                 Stop::Poll => drop(state),

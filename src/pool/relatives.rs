@@ -118,16 +118,26 @@ impl State {
         &mut self,
         key: TenantKey,
         eviction: &Eviction,
+        request: &Request<'_>,
         limit: u64,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Stop> {
         let buffers = &eviction.auto_freed;
         if buffers.is_empty() {
             return Ok(());
         }
+        // The launch may have to wait after this, and no other may take its room for good meanwhile.
+        if limit != u64::MAX {
+            if !request.has_turn {
+                return Err(Stop::TakeTurn);
+            }
+            if self.tenants.values().any(|other| other.claimed && !other.anchored) {
+                return Err(Stop::AwaitClaim);
+            }
+        }
         buffers.iter().for_each(|escape| self.tenants[escape.tenant].escapes.free(escape.index));
         if let Err(error) = self.check_fits(key, limit) {
             buffers.iter().for_each(|escape| self.tenants[escape.tenant].escapes.undo_free());
-            return Err(error);
+            return Err(error.into());
         }
         buffers.iter().for_each(|escape| self.unsettle(escape.tenant));
         self.retire();

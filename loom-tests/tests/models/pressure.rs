@@ -8,7 +8,7 @@ use graphmem::{Error, hip_code};
 use super::steals::launch;
 use crate::explore::{World, explore};
 use crate::pool::Backing;
-use crate::sim::PAGE;
+use crate::sim::{PAGE, auto_free};
 
 fn graph(world: &World, pages: u64) -> Arc<Backing> {
     Arc::new(world.sim.chain().scratch(pages).back())
@@ -92,4 +92,25 @@ pub(crate) fn making_room_for_a_plain_allocation_races_a_launch() {
     });
     // The launch's work never ends here, so it keeps the memory if it comes first.
     assert_eq!(fitted, [false, true]);
+}
+
+/// The clone must free the original's output to fit, and a third graph's output may take the room.
+pub(crate) fn a_clone_that_is_refused_at_the_budget_has_freed_nothing() {
+    let outcomes = explore(3, |world| {
+        world.sim.set_budget(4);
+        let chain = world.sim.chain().output(1);
+        let (original, clone) = (chain.back(), chain.fork().scratch(3).back());
+        let (busy, rival) = (graph(world, 2), Arc::new(world.sim.chain().output(1).back()));
+        let output = original.layout().escapes()[0];
+        world.sim.run(&original);
+        world.sim.launch(&busy, 2).unwrap();
+        let (_, launched) = world.race(
+            move |sim| sim.launch(&rival, 0).is_ok(),
+            |sim| sim.launch_with(&clone, 1, auto_free(), &[]).is_ok(),
+        );
+        let is_live = world.sim.pool.live_buffer(output.address).is_ok();
+        world.sim.device().require(is_live, "a refused launch freed a buffer");
+        launched
+    });
+    assert_eq!(outcomes, [false, true]);
 }

@@ -121,6 +121,18 @@ class Actor {
     count("frees on a stream");
   }
 
+  // docs/pool.md allows a launch to have freed a relative's outputs by the time that the driver runs out.
+  void abandon(std::shared_ptr<Outputs> outputs, hipStream_t stream) {
+    for (const Written& it : outputs->buffers) {
+      if (const int status = try_free(stream, it.buffer)) {
+        refused(status, hipErrorInvalidValue);
+        count("outputs freed by a launch that the driver had no room for");
+      }
+    }
+    OK(hipEventRecord(outputs->last, stream));
+    forget(outputs);
+  }
+
   void forget(const std::shared_ptr<Outputs>& outputs) {
     outputs->is_live = false;
     live_.erase(std::find(live_.begin(), live_.end(), outputs));
@@ -209,6 +221,7 @@ class Actor {
     room.keep(new_bytes);
     if (!fits(try_launch(program.exec, stream), program, before)) {
       room.give_back(new_bytes);
+      if (options.leave && outputs && outputs->is_live) abandon(outputs, stream);
       return release_any();
     }
     count(outputs && outputs->is_live ? "launches that free their outputs" : "launches");
