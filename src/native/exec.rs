@@ -132,11 +132,14 @@ impl Inner {
         freed_in.extend(foreign.iter().filter_map(|&end| self.pool.reservation_at(end)));
 
         let lowered = Lowered::new(self, calls, &sketch, exec.flags & DEVICE_LAUNCH != 0)?;
+        // Tiles will not do under a memset, whose two ends are the same.
+        let memsets = transfers.iter().filter(|(_, [from, to])| fit == Fit::Loose && from == to);
+        let whole = self.placeholders.lend([], memsets.map(|&(_, [at, _])| at), Fit::Whole)?;
         // HIP does not tell where every copy goes, so all of the graph's own buffers are lent.
         let own = if transfers.is_empty() { &[][..] } else { &bases };
         let loan = self.placeholders.lend(own.iter().copied(), foreign.iter().copied(), fit)?;
         let value = lowered.disarmed(calls, &sketch, || hand_over(&sketch, &lowered))?;
-        drop(loan);
+        drop((whole, loan));
 
         let mut ledger = self.ledger();
         let built: BTreeSet<u64> =
