@@ -173,7 +173,8 @@ static void try_bad_values(void) {
   BAD_VALUE(graphmem_allocator_set(a, GRAPHMEM_MAPPED, 0));
   BAD_VALUE(graphmem_allocator_set(a, GRAPHMEM_PEAK_IN_USE, 1));
   BAD_VALUE(graphmem_add_alloc_node(a, graph, NULL, 0, 0, NULL, &out.node, &out.address));
-  BAD_VALUE(graphmem_add_alloc_node(a, graph, NULL, 0, UINT64_MAX, NULL, &out.node, &out.address));
+  GIVES(GRAPHMEM_ERROR_OUT_OF_MEMORY,
+        graphmem_add_alloc_node(a, graph, NULL, 0, UINT64_MAX, NULL, &out.node, &out.address));
   BAD_VALUE(graphmem_add_alloc_node(a, graph, twice, 2, SIZE, NULL, &out.node, &out.address));
   BAD_VALUE(graphmem_add_free_node(a, graph, twice, 2, buffer, &out.node));
   BAD_VALUE(graphmem_add_free_node(a, graph, twice, SIZE_MAX, buffer, &out.node));
