@@ -110,8 +110,12 @@ pub(crate) unsafe fn trim(call: &Call) -> Result<Status> {
     if allocators.is_empty() {
         return call.pass();
     }
-    allocators.iter().try_for_each(|allocator| allocator.trim())?;
-    Ok(ask_vendor(call).unwrap_or(0))
+    let mut status = 0;
+    for allocator in allocators {
+        allocator.trim()?;
+        status = allocator.trimming_vendor(|| ask_vendor(call)).unwrap_or(0);
+    }
+    Ok(status)
 }
 
 /// A reset destroys events and execs but not chunks, so everything is given back before it.

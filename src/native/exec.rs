@@ -197,14 +197,21 @@ impl Exec {
         }
         let call =
             || if runs { calls.launch(self.raw, stream) } else { calls.upload(self.raw, stream) };
-        let make_room = || allocator.pool.make_room().and_then(|()| calls.trim_graph_memory());
+        let vendor_memory = &allocator.placeholders.vendor_memory;
+        let make_room = || {
+            allocator.pool.make_room()?;
+            vendor_memory.trim(|| calls.trim_graph_memory())
+        };
 
         if let Some(theirs) = &self.memory.vendor_buffers {
-            let careful = || theirs.if_there_is_room(&calls, &allocator.placeholders.growth, call);
-            let attempt = || self.leasing(queue, runs, careful);
-            if let Some(outcome) = theirs.insist(attempt, make_room) {
-                return outcome;
-            }
+            let id = calls.stream_id(stream)?;
+            let attempt = |wanted| {
+                let free_bytes = || calls.free_bytes();
+                self.leasing(queue, runs, || {
+                    theirs.with_room(vendor_memory, id, wanted, free_bytes, call)
+                })
+            };
+            return theirs.insist(attempt, make_room);
         }
         match self.leasing(queue, runs, call) {
             // The driver has needs of its own, and ours have been met.

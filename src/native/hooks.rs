@@ -129,6 +129,11 @@ impl Allocator {
         self.0.pool.make_room_for(needed);
     }
 
+    /// Makes `call`, which is the vendor's own trim of its graph memory.
+    pub fn trimming_vendor<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.0.placeholders.vendor_memory.trim(call)
+    }
+
     /// The vendor is about to launch a graph that has none of its buffers, but may read some.
     pub fn before_vendor_launch(&self) {
         self.0.placeholders.hide();

@@ -2,28 +2,55 @@
 //!
 //! It takes their memory at a launch, when our pool may have filled the device. CUDA 13.0 handles
 //! that badly: a launch that fails keeps what it got, and one that runs short while another thread
-//! captures such a node crashes. So a launch looks first, and the pool makes room.
+//! captures such a node crashes. So a launch looks first, the pool makes room, and a launch that
+//! finds none is refused before CUDA sees it.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard};
 
-use super::driver::Calls;
 use super::sketch::{Role, Sketch};
 use crate::{Error, Result, hip_code};
 
 /// CUDA takes graph memory in blocks of this size.
 const BLOCK: u64 = 32 << 20;
 
+/// With less free memory than this, it cannot get one.
+const LEAST: u64 = BLOCK + (2 << 20);
+
 /// Other threads' launches may take the room that was made.
-const ATTEMPTS: usize = 8;
+const ATTEMPTS: usize = 32;
+
+/// A run of launches on one stream with no trim, in which CUDA keeps each graph's memory.
+#[derive(Default)]
+struct Streak {
+    stream: Option<u64>,
+    number: u64,
+}
+
+/// What one allocator knows of CUDA's graph memory. No other lock is taken under this one.
+#[derive(Default)]
+pub(super) struct VendorMemory(RwLock<Streak>);
+
+impl VendorMemory {
+    /// Held while the pool creates a chunk, which must not come between a look and its launch.
+    pub(super) fn allow_growth(&self) -> RwLockReadGuard<'_, impl Sized> {
+        self.0.read()
+    }
+
+    /// Makes `call`, which may have CUDA release its idle graph memory.
+    pub(super) fn trim<T>(&self, call: impl FnOnce() -> T) -> T {
+        let mut streak = self.0.write();
+        streak.stream = None;
+        call()
+    }
+}
 
 /// CUDA's own buffers in one exec.
 pub(super) struct VendorBuffers {
     bytes: u64,
-    has_run: AtomicBool,
-    /// No room could be made once. Trying at every launch would only be slow.
-    is_hopeless: AtomicBool,
+    /// The streak of its last launch or upload, or zero.
+    last_streak: AtomicU64,
 }
 
 impl VendorBuffers {
@@ -34,47 +61,48 @@ impl VendorBuffers {
                 bytes += size;
             }
         });
-        let (has_run, is_hopeless) = Default::default();
-        (bytes > 0).then_some(Self { bytes, has_run, is_hopeless })
+        (bytes > 0).then_some(Self { bytes, last_streak: AtomicU64::new(0) })
     }
 
-    /// Runs `attempt`, which calls [`Self::if_there_is_room`], until it has found room.
+    /// Runs `attempt`, which calls [`Self::with_room`] for the bytes that it is given, until it fits.
     ///
-    /// None if it never did. The sizes are a guess, so the caller then leaves the answer to CUDA.
+    /// The buffers may share memory, so only the first attempt asks for room for them all.
     pub(super) fn insist(
         &self,
-        attempt: impl Fn() -> Result<()>,
+        attempt: impl Fn(u64) -> Result<()>,
         make_room: impl Fn() -> Result<()>,
-    ) -> Option<Result<()>> {
-        if self.is_hopeless.load(Relaxed) {
-            return None;
-        }
-        for _ in 0..ATTEMPTS {
-            match attempt() {
-                Err(error) if error.is_driver_out_of_memory() && make_room().is_ok() => {}
-                outcome => return Some(outcome),
+    ) -> Result<()> {
+        let has_run = self.last_streak.load(Relaxed) != 0;
+        let bytes = if has_run { BLOCK } else { self.bytes.next_multiple_of(BLOCK) };
+        let mut outcome = attempt(bytes + BLOCK);
+        for _ in 1..ATTEMPTS {
+            if !outcome.as_ref().is_err_and(Error::is_driver_out_of_memory) || make_room().is_err()
+            {
+                break;
             }
+            outcome = attempt(LEAST);
         }
-        self.is_hopeless.store(true, Relaxed);
-        None
+        outcome
     }
 
-    /// Makes `call`, which is a launch or an upload, unless the device is too full for CUDA.
-    ///
-    /// `growth` keeps the pool from growing between the look and the call.
-    pub(super) fn if_there_is_room(
+    /// Makes `call`, a launch or an upload on the stream with this id, unless CUDA may need memory
+    /// for it and the device has less than `wanted`.
+    pub(super) fn with_room(
         &self,
-        calls: &Calls,
-        growth: &RwLock<()>,
+        memory: &VendorMemory,
+        stream: Option<u64>,
+        wanted: u64,
+        free_bytes: impl FnOnce() -> Result<u64>,
         call: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        // Once it has run, it needs more only for another stream, or after a trim.
-        let bytes = if self.has_run.load(Relaxed) { self.bytes.min(BLOCK) } else { self.bytes };
-        let _growth = growth.write();
-        if calls.free_bytes()? < bytes.next_multiple_of(BLOCK) + BLOCK {
+        let mut streak = memory.0.write();
+        if streak.stream != stream || stream.is_none() {
+            *streak = Streak { stream, number: streak.number + 1 };
+        }
+        if self.last_streak.load(Relaxed) != streak.number && free_bytes()? < wanted {
             let message = "the device is too full for CUDA's own memory nodes".to_owned();
             return Err(Error::Driver { call: "a launch", code: hip_code::OUT_OF_MEMORY, message });
         }
-        call().map(|()| self.has_run.store(true, Relaxed))
+        call().map(|()| self.last_streak.store(streak.number, Relaxed))
     }
 }

@@ -54,7 +54,7 @@ unsafe impl VirtualMemory for Placeholders {
 
     fn create(&self, size: u64) -> Result<RawChunk> {
         let create = || {
-            let _growth = self.growth.read();
+            let _growth = self.vendor_memory.allow_growth();
             self.backend.create(size)
         };
         match create() {

@@ -36,6 +36,7 @@ use self::chunks::{Chunks, Sort};
 pub(super) use self::cover::Fit;
 use self::hiding::Hiding;
 use self::region::Region;
+use super::vendor_buffers::VendorMemory;
 use crate::backend::Execution;
 use crate::plan::Buffer;
 use crate::pool::Overhead;
@@ -62,14 +63,13 @@ pub(super) struct Placeholders {
     regions: RwLock<BTreeMap<u64, Arc<Listed>>>,
     chunks: Chunks,
     hiding: Hiding,
-    /// Read while the pool creates a chunk. No other lock is taken under it.
-    pub(super) growth: RwLock<()>,
+    pub(super) vendor_memory: VendorMemory,
 }
 
 impl Placeholders {
     pub(super) fn new(backend: Arc<dyn Execution>) -> Self {
-        let (regions, hiding, growth) = Default::default();
-        Self { chunks: Chunks::new(backend.clone()), backend, regions, hiding, growth }
+        let (regions, hiding, vendor_memory) = Default::default();
+        Self { chunks: Chunks::new(backend.clone()), backend, regions, hiding, vendor_memory }
     }
 
     /// Whether `address` lies in one of the pool's reservations.

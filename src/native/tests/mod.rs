@@ -2,6 +2,7 @@
 
 mod bodies;
 mod edits;
+mod vendor_buffers;
 
 use std::sync::Arc;
 
