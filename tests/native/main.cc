@@ -30,17 +30,4 @@
 #include "rocm_updates.cc"
 #endif
 
-int main(int count, char** arguments) {
-  if (count < 2) {
-    for (const auto& [name, unused] : cases) std::puts(name.c_str());
-    return 0;
-  }
-  HOLDS(cases.count(arguments[1]));
-  const Case chosen = cases[arguments[1]];
-  if (chosen.setting) putenv(const_cast<char*>(chosen.setting));
-  make_differs();
-  chosen.body();
-  OK(hipDeviceSynchronize());
-  FINISH(new_stream());
-  return leave(0);
-}
+int main(int count, char** arguments) { return list_or_run(count, arguments); }

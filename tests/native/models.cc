@@ -4,45 +4,14 @@
 // With THROUGH_C it calls the C ABI. Without, it measures the preload library if that is loaded, and
 // otherwise AMD's own allocator. Through graphmem it fails if it ever holds too much of the device.
 #include <algorithm>
-#include <fstream>
-#include <tuple>
 
+#include "trace.h"
 #include "vendor.h"
 #include "way_in.h"
 
 constexpr int kLaunches = 5;
 
 static size_t most_allowed(size_t peak) { return peak + peak / 10 + 300 * MiB; }
-
-struct Trace {
-  struct Step {
-    long time;
-    bool is_alloc;
-    size_t buffer;
-  };
-  std::vector<Buffer> buffers;
-  std::vector<Step> steps;
-};
-
-static Trace read_trace(const char* path) {
-  Trace trace;
-  std::ifstream file(path);
-  std::string line;
-  HOLDS(std::getline(file, line));
-  while (std::getline(file, line)) {
-    long lower, upper;
-    size_t size;
-    EQUAL(std::sscanf(line.c_str(), "%*[^,],%ld,%ld,%zu", &lower, &upper, &size), 3);
-    trace.steps.push_back({lower, true, trace.buffers.size()});
-    trace.steps.push_back({upper, false, trace.buffers.size()});
-    trace.buffers.push_back({nullptr, size});
-  }
-  HOLDS(!trace.buffers.empty());
-  std::stable_sort(trace.steps.begin(), trace.steps.end(), [](auto a, auto b) {
-    return std::tie(a.time, a.is_alloc) < std::tie(b.time, b.is_alloc);
-  });
-  return trace;
-}
 
 // The device memory taken since it was made. Soft HSA keeps the high-water mark. The stand-in is
 // sampled after each call, which misses what a call takes and gives back.

@@ -69,7 +69,12 @@ inline std::pair<hipGraphExec_t, hipGraphNode_t> in_exec(Exec exec, hipGraphNode
   return {hipGraphExec_t(vendor_exec), hipGraphNode_t(vendor_node)};
 }
 #else
+// The preload library is lenient by default. A runtime with graphmem under it is strict, as HIP is.
+#ifdef UNDER_THE_RUNTIME
+constexpr bool kLenientFrees = false;
+#else
 constexpr bool kLenientFrees = true;
+#endif
 using Exec = hipGraphExec_t;
 
 inline hipMemAllocNodeParams alloc_params(size_t size) {
