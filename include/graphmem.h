@@ -23,48 +23,23 @@
 // free node too, so a graph that uses such a buffer and then frees it is not refused.
 #define GRAPHMEM_ALLOCATOR_LENIENT_FREES 1
 
-// Bytes under at least one graph or live buffer: hipGraphMemAttrUsedMemCurrent.
-#define GRAPHMEM_MAPPED 1
-
-// Bytes held by unfinished launches, live buffers and pinned execs.
-#define GRAPHMEM_IN_USE 2
-
-// The most that GRAPHMEM_IN_USE has been: hipGraphMemAttrUsedMemHigh. Set it to 0 to reset it.
-#define GRAPHMEM_PEAK_IN_USE 3
-
-// Bytes held from the driver: hipGraphMemAttrReservedMemCurrent.
-#define GRAPHMEM_RESERVED 4
-
-// The most that GRAPHMEM_RESERVED has been. Set it to 0 to reset it.
-#define GRAPHMEM_PEAK_RESERVED 5
-
-// Bytes of addresses held from the driver.
-#define GRAPHMEM_ADDRESS_SPACE 6
-
-// Bytes of live buffers whose execs are all destroyed.
-#define GRAPHMEM_LEAKED 7
-
-// The unit in which memory is mapped, in bytes.
-#define GRAPHMEM_PAGE_SIZE 8
-
-// Setting: the most bytes to hold from the driver. UINT64_MAX at first.
-#define GRAPHMEM_BUDGET 32
-
-// Setting: the most idle bytes to keep once they are seen to be idle. UINT64_MAX at first.
-#define GRAPHMEM_RELEASE_THRESHOLD 33
-
-// Setting: how many microseconds a first launch may wait for earlier work on its stream, when that
-// spares the pool from growing. A second at first.
-#define GRAPHMEM_PATIENCE_US 34
-
 // Any buffers that are never live together share memory.
 #define GRAPHMEM_POLICY_PACKED 0
 
 // Buffers of a page or more share memory only at equal sizes, as on ROCm.
 #define GRAPHMEM_POLICY_EXACT_SIZE 1
 
+// No memory is mapped twice, so buffers share it only by having the same addresses.
+#define GRAPHMEM_POLICY_UNALIASED 2
+
 // The buffer lies in a single mapping. That costs memory, so mark few.
 #define GRAPHMEM_BUFFER_WHOLE 1
+
+// As GRAPHMEM_EXEC_PINNED.
+#define GRAPHMEM_BACKING_PINNED 1
+
+// AutoFreeOnLaunch: each launch first frees the plan's own buffers that are still live.
+#define GRAPHMEM_BACKING_AUTO_FREE 2
 
 // The exec keeps the memory of its first launch or upload: its pages never change, and it never
 // waits for another graph.
@@ -112,8 +87,68 @@
 // The bytes that the heap can hand out, which is also its largest block.
 #define GRAPHMEM_HEAP_CAPACITY 68
 
+// Bytes under at least one graph or live buffer: hipGraphMemAttrUsedMemCurrent.
+#define GRAPHMEM_MAPPED 1
+
+// Bytes held by unfinished launches, live buffers and pinned execs.
+#define GRAPHMEM_IN_USE 2
+
+// The most that GRAPHMEM_IN_USE has been: hipGraphMemAttrUsedMemHigh. Set it to 0 to reset it.
+#define GRAPHMEM_PEAK_IN_USE 3
+
+// Bytes held from the driver: hipGraphMemAttrReservedMemCurrent.
+#define GRAPHMEM_RESERVED 4
+
+// The most that GRAPHMEM_RESERVED has been. Set it to 0 to reset it.
+#define GRAPHMEM_PEAK_RESERVED 5
+
+// Bytes of addresses held from the driver.
+#define GRAPHMEM_ADDRESS_SPACE 6
+
+// Bytes of live buffers whose execs are all destroyed.
+#define GRAPHMEM_LEAKED 7
+
+// The unit in which memory is mapped, in bytes.
+#define GRAPHMEM_PAGE_SIZE 8
+
+// Setting: the most bytes to hold from the driver. UINT64_MAX at first.
+#define GRAPHMEM_BUDGET 32
+
+// Setting: the most idle bytes to keep once they are seen to be idle. UINT64_MAX at first.
+#define GRAPHMEM_RELEASE_THRESHOLD 33
+
+// Setting: how many microseconds a first launch may wait for earlier work on its stream, when that
+// spares the pool from growing. A second at first.
+#define GRAPHMEM_PATIENCE_US 34
+
+// A leak, or a failure that no call can return.
+#define GRAPHMEM_LOG_WARN 1
+
+// A steal, a remap, a trim, or a launch that failed. A warm launch logs nothing.
+#define GRAPHMEM_LOG_DEBUG 2
+
+// The device cannot map one chunk at two addresses at once. That costs memory, within a graph and
+// between graphs.
+#define GRAPHMEM_OPS_NO_ALIASING 1
+
+// The device cannot set or copy across two mappings. Buffers that escape, and those named in
+// graphmem_plan_set_uses, then lie in one.
+#define GRAPHMEM_OPS_WHOLE_TRANSFERS 2
+
+// The address is not the pool's.
+#define GRAPHMEM_ADDRESS_FOREIGN 0
+
+// It is reserved for graphs, and only their own launches may use it now.
+#define GRAPHMEM_ADDRESS_NOT_LIVE 1
+
+// It lies in a buffer that has escaped a launch, and is not yet freed.
+#define GRAPHMEM_ADDRESS_LIVE 2
+
 // The graph memory of one CUDA context or HIP device.
 typedef struct graphmem_allocator graphmem_allocator;
+
+// The memory of one of a runtime's execs.
+typedef struct graphmem_backing graphmem_backing;
 
 // A vendor's exec with its memory.
 typedef struct graphmem_exec graphmem_exec;
@@ -124,11 +159,24 @@ typedef struct graphmem_lasting_heap graphmem_lasting_heap;
 // A graph of alloc, free and work nodes, with an address for each buffer.
 typedef struct graphmem_plan graphmem_plan;
 
+// The graph memory of one device, over its runtime's callbacks.
+typedef struct graphmem_pool graphmem_pool;
+
 // Zero, or a hipError_t. A driver's own code passes through.
 typedef int graphmem_status;
 
 // A hipStream_t, cudaStream_t or CUstream. Null is the legacy default stream.
 typedef void *graphmem_stream;
+
+// Where work runs. A null pointer in its place means the calling thread: the work is over by the
+// time that it would have been enqueued, and the call waits wherever a stream would.
+typedef struct graphmem_queue {
+  // It is only passed to callbacks, during the call. It must not be capturing.
+  graphmem_stream stream;
+  // A number that no other stream ever has, so not its address; or 0 for none. Graphs on one
+  // stream share memory while they are unfinished only if it has an id.
+  uint64_t id;
+} graphmem_queue;
 
 // More about a buffer. Zero it, set `struct_size`, and then set what you need.
 typedef struct graphmem_buffer_options {
@@ -148,6 +196,94 @@ typedef void *graphmem_graph;
 
 // A hipGraphNode_t, cudaGraphNode_t or CUgraphNode.
 typedef void *graphmem_node;
+
+// One device's primitives, as its runtime provides them. Zero it, set `struct_size`, and fill in
+// every callback. graphmem_check_ops tests it. Addresses and sizes are whole pages.
+//
+// Results: a callback returns 0, or a code of yours, and then it has had no effect. The call that
+// made it returns that code and changes nothing, with three exceptions. After 2, a launch releases
+// idle memory and tries again. After `record_event` fails, the work is enqueued, so the call
+// succeeds and `synchronize` later stands in for the event. And memory that cannot be given back
+// stays counted and is tried again later; only a call that needs it gone fails.
+//
+// Threads: a callback runs only on the thread that called graphmem, and under no lock of graphmem's.
+// Threads that call at once run callbacks at once. A callback must return, and not throw or jump.
+//
+// Your locks: you may hold one across a call, if the device's progress does not need it. Callbacks
+// must not let go of it meanwhile: another thread could take it, and wait here for this one.
+//
+// Blocking: calls marked "Calls back" may block in a callback, or for another thread's such call.
+// Those marked "May wait" may also wait for the device's work. No other call on a pool or its plans
+// and backings does either, except the one that destroys the last of them.
+//
+// Re-entry: inside a callback, a call marked "Calls back" on the same pool gives 401. Others work.
+//
+// Fork: in a child, every call on the parent's pools, plans and backings gives 401, and no callback
+// runs. A child may call graphmem only if no other thread was inside it at the fork.
+typedef struct graphmem_memory_ops {
+  // sizeof(graphmem_memory_ops), by which later versions can add fields.
+  size_t struct_size;
+  // The first argument of each callback. It must outlast the pool, its plans and its backings.
+  void *user;
+  // GRAPHMEM_OPS_ flags.
+  uint64_t flags;
+  // The unit of mapping: a power of two from 512 bytes to 1 GiB. 2 MiB suits a GPU.
+  uint64_t page_size;
+  // The most bytes in one chunk, or 0 for no limit. A whole buffer is still asked for as one.
+  uint64_t largest_chunk;
+  // This device's number.
+  uint32_t device;
+  // How many devices there are. A buffer's peers are checked against it.
+  uint32_t device_count;
+  // How many more bytes `create` could give now.
+  int (*free_bytes)(void *user, uint64_t *bytes);
+  // Reserves addresses, with no memory under them. The base is a multiple of `page_size`, and not 0.
+  int (*reserve)(void *user, uint64_t size, uint64_t *base);
+  // Gives back one whole reservation, which has no mappings.
+  int (*unreserve)(void *user, uint64_t base, uint64_t size);
+  // Makes physical memory. It returns 2 if the device has too little.
+  int (*create)(void *user, uint64_t size, void **chunk);
+  // Gives back a chunk, which has no mappings.
+  int (*release)(void *user, void *chunk, uint64_t size);
+  // Maps a whole chunk over unmapped addresses of one reservation. Its mappings are all the same
+  // memory, and it keeps its data between them.
+  int (*map)(void *user, uint64_t address, uint64_t size, void *chunk);
+  // Makes one or more adjacent mappings readable and writable, for this device and these others.
+  // Work that is enqueued afterwards, on any stream, must find them so.
+  int (*set_access)(void *user,
+                    uint64_t address,
+                    uint64_t size,
+                    const uint32_t *peers,
+                    size_t peer_count);
+  // Removes exactly one mapping, which no unfinished work uses.
+  int (*unmap)(void *user, uint64_t address, uint64_t size);
+  // Makes an event, which reads as passed until it is recorded.
+  int (*create_event)(void *user, void **event);
+  int (*destroy_event)(void *user, void *event);
+  // Makes the event stand for all work now on the stream, in place of what it stood for. That
+  // holds even if the stream is then destroyed, or begins to capture. It does not block.
+  int (*record_event)(void *user, void *event, graphmem_stream stream);
+  // Sets `passed` to whether that work has finished. It does not block.
+  int (*query_event)(void *user, void *event, int *passed);
+  // Blocks until that work has finished.
+  int (*synchronize_event)(void *user, void *event);
+  // Makes later work on the stream wait for what the event stands for now. It does not block.
+  int (*wait_event)(void *user, graphmem_stream stream, void *event);
+  // Blocks until all work on every stream of the device has finished.
+  int (*synchronize)(void *user);
+} graphmem_memory_ops;
+
+// What graphmem_check_ops needs beyond the callbacks that it tests. These get the same `user`.
+typedef struct graphmem_check_rig {
+  // sizeof(graphmem_check_rig), by which later versions can add fields.
+  size_t struct_size;
+  // Two idle streams of the device that do not wait for each other.
+  graphmem_stream streams[2];
+  // Enqueues a copy. One end is the device's memory, and the other plain host memory.
+  int (*copy)(void *user, graphmem_stream stream, uint64_t to, uint64_t from, uint64_t size);
+  // Enqueues a host function, as hipLaunchHostFunc does. Later work on the stream waits for it.
+  int (*call)(void *user, graphmem_stream stream, void (*function)(void *data), void *data);
+} graphmem_check_rig;
 
 // One place where a piece of physical memory is mapped, whole.
 typedef struct graphmem_mapping {
@@ -191,6 +327,21 @@ typedef struct graphmem_heap {
   uint64_t size;
 } graphmem_heap;
 
+// Some bytes of the device's memory.
+typedef struct graphmem_range {
+  uint64_t address;
+  uint64_t size;
+} graphmem_range;
+
+// What a pool knows of an address.
+typedef struct graphmem_address {
+  // The buffer around it, if that is live or escapes its plan. Otherwise both are 0.
+  uint64_t start;
+  uint64_t size;
+  // A GRAPHMEM_ADDRESS_ value.
+  uint32_t state;
+} graphmem_address;
+
 // Stands where there is no node.
 #define GRAPHMEM_NO_NODE 4294967295
 
@@ -211,7 +362,7 @@ typedef struct graphmem_heap {
 // One of this library's handles is null, destroyed, or of another type.
 #define GRAPHMEM_ERROR_INVALID_HANDLE 400
 
-// The stream is not capturing.
+// The stream is not capturing; or a pool is called from its own callback, or after a fork.
 #define GRAPHMEM_ERROR_ILLEGAL_STATE 401
 
 // A limit was passed.
@@ -254,6 +405,44 @@ graphmem_status graphmem_allocator_set(struct graphmem_allocator *allocator,
 // Gives all idle memory back to the driver. Live buffers, pinned execs, and launches that are
 // queued or running keep theirs. Addresses do not change.
 graphmem_status graphmem_allocator_trim(struct graphmem_allocator *allocator);
+
+// Checks a pool's plan and lays it out, for hipGraphInstantiate. It takes no memory until it is
+// launched or uploaded, and needs the plan no longer. `flags` are GRAPHMEM_BACKING_ flags.
+graphmem_status graphmem_backing_create(const struct graphmem_plan *plan,
+                                        uint64_t flags,
+                                        struct graphmem_backing **backing);
+
+// Maps the memory, orders `queue` after whatever used it last, and calls `enqueue`. That puts all the
+// graph's work on the queue, or on streams that fork from it and join it again. If it returns a code
+// other than 0 it must have enqueued nothing. Launches of one backing never overlap.
+//
+// It fails before `enqueue` if memory is short, if one of its escaping buffers is still live (without
+// GRAPHMEM_BACKING_AUTO_FREE), or if it uses or frees another plan's buffer that is not. A launch that
+// fails changes nothing, but for a changed clone's live buffer that it had to free first.
+//
+// Calls back; once warm, only `record_event`, and `wait_event` after a launch on another stream.
+// May wait, where it must remap memory that is in use, or for up to GRAPHMEM_PATIENCE_US at its first.
+graphmem_status graphmem_backing_launch(struct graphmem_backing *backing,
+                                        const struct graphmem_queue *queue,
+                                        int (*enqueue)(void *user),
+                                        void *user);
+
+// Maps the memory as a launch would, and calls `prepare`, unless that is null, while it cannot move.
+// No buffer becomes live. While a changed clone's buffer is live at its addresses, it does neither.
+// Calls back. May wait, as a launch does.
+graphmem_status graphmem_backing_upload(struct graphmem_backing *backing,
+                                        const struct graphmem_queue *queue,
+                                        int (*prepare)(void *user),
+                                        void *user);
+
+// Takes the memory of `plan` for later launches, which follow the earlier ones. Buffers that escaped
+// those stay live. Whether the two graphs match is yours to check first. It gives 401 while another
+// call is using the backing.
+graphmem_status graphmem_backing_update(struct graphmem_backing *backing,
+                                        const struct graphmem_plan *plan);
+
+// Launches finish, and escaped buffers stay live until they are freed.
+graphmem_status graphmem_backing_destroy(struct graphmem_backing *backing);
 
 // Adds an alloc to the capture of `stream`. The address is final, and aligned to 512 bytes.
 // `options` may be null. A size of 0 adds no node and gives null, which may be freed.
@@ -304,6 +493,14 @@ graphmem_status graphmem_declare_bodies(struct graphmem_allocator *allocator,
 // calling thread trims or instantiates a graph with a node on the buffer.
 graphmem_status graphmem_prepare_address(struct graphmem_allocator *allocator, const void *address);
 
+// Tests a table's callbacks, with no kernel. If they break a rule it gives 1, and
+// graphmem_last_error names the rule. A callback's own failure passes through.
+//
+// Calls back, and waits. It takes four pages and under a second, or five seconds more to report a
+// callback that blocks. A fault that makes a copy crash, such as a mapping with no access, crashes here.
+graphmem_status graphmem_check_ops(const struct graphmem_memory_ops *ops,
+                                   const struct graphmem_check_rig *rig);
+
 // Lays out the graph's memory, and makes an exec. Physical memory is taken at its first launch or
 // upload. `vendor_flags` are those of hipGraphInstantiateWithFlags, such as AutoFreeOnLaunch, and
 // `flags` are GRAPHMEM_EXEC_ flags.
@@ -352,13 +549,15 @@ graphmem_status graphmem_plan_list_mappings(const struct graphmem_plan *plan,
                                             size_t capacity,
                                             size_t *count);
 
-// Lists the alloc nodes of all buffers, in the order they were added.
+// Lists the alloc nodes of all buffers, in the order they were added. A pool's plan leaves out
+// those inside its children.
 graphmem_status graphmem_plan_list_buffers(const struct graphmem_plan *plan,
                                            graphmem_plan_node *allocs,
                                            size_t capacity,
                                            size_t *count);
 
-// Lists the alloc nodes of the buffers that are live at the peak, largest first.
+// Lists the alloc nodes of the buffers that are live at the peak, largest first. In a pool's plan,
+// one inside a child has the child's node.
 graphmem_status graphmem_plan_list_peak(const struct graphmem_plan *plan,
                                         graphmem_plan_node *allocs,
                                         size_t capacity,
@@ -414,12 +613,27 @@ graphmem_status graphmem_heap_get(const struct graphmem_allocator *allocator,
                                   uint32_t key,
                                   uint64_t *value);
 
+// Sends the pool's messages up to `level`, a GRAPHMEM_LOG_ value, to `log`; or if that is null,
+// nowhere, as at first. It is a callback like the others. `message` is valid during the call.
+graphmem_status graphmem_pool_set_log(struct graphmem_pool *pool,
+                                      uint32_t level,
+                                      void (*log)(void *user, uint32_t level, const char *message),
+                                      void *user);
+
 // Makes an empty plan, which needs no device. `page_size` is the unit of mapping, a power of two.
 // Buffers get addresses from `base` up, which is a multiple of it.
 graphmem_status graphmem_plan_create(uint64_t page_size,
                                      uint32_t policy,
                                      uint64_t base,
                                      struct graphmem_plan **plan);
+
+// Makes an empty plan whose buffers get their addresses from a pool. Keep one beside each graph. It
+// must have every node of that, and no edge that your executor does not keep.
+graphmem_status graphmem_plan_create_in(struct graphmem_pool *pool, struct graphmem_plan **plan);
+
+// Copies a plan, unless it is a native graph's. The copy has the same node numbers, and the same
+// buffers at the same addresses.
+graphmem_status graphmem_plan_clone(const struct graphmem_plan *plan, struct graphmem_plan **clone);
 
 // Reads a native graph as graphmem_instantiate would, with its children and bodies in their
 // places. It takes no device memory. The plan can be asked about, but not changed.
@@ -437,7 +651,7 @@ graphmem_status graphmem_plan_add_work(struct graphmem_plan *plan,
                                        graphmem_plan_node *node);
 
 // Adds an alloc node, and gives its buffer a final address. `options` may be null, and its peers
-// are not used.
+// are used only in a pool's plan. Calls back there, and any other call on the plan meanwhile gives 401.
 graphmem_status graphmem_plan_add_alloc(struct graphmem_plan *plan,
                                         const graphmem_plan_node *dependencies,
                                         size_t dependency_count,
@@ -453,10 +667,80 @@ graphmem_status graphmem_plan_add_free(struct graphmem_plan *plan,
                                        graphmem_plan_node alloc,
                                        graphmem_plan_node *node);
 
+// Adds the node that frees the plan's newest buffer at `address`. In a pool's plan the edge from the
+// alloc may come later, and the buffer may be one that escapes another plan, such as a child or a parent.
+graphmem_status graphmem_plan_add_free_address(struct graphmem_plan *plan,
+                                               const graphmem_plan_node *dependencies,
+                                               size_t dependency_count,
+                                               uint64_t address,
+                                               graphmem_plan_node *node);
+
+// In a pool's plan, adds a node that runs `child` as it is now. Their buffers share memory.
+graphmem_status graphmem_plan_add_child(struct graphmem_plan *plan,
+                                        const graphmem_plan_node *dependencies,
+                                        size_t dependency_count,
+                                        const struct graphmem_plan *child,
+                                        graphmem_plan_node *node);
+
+// Puts `child`, as it is now, in place of the one that `node` runs.
+graphmem_status graphmem_plan_set_child(struct graphmem_plan *plan,
+                                        graphmem_plan_node node,
+                                        const struct graphmem_plan *child);
+
+// In a pool's plan, says which bytes a work node touches, such as a memset or a copy. Those outside
+// the pool are ignored. A backing is then refused unless the node lies between each buffer's alloc
+// and its free, and a launch unless other plans' buffers are live.
+graphmem_status graphmem_plan_set_uses(struct graphmem_plan *plan,
+                                       graphmem_plan_node node,
+                                       const struct graphmem_range *ranges,
+                                       size_t range_count);
+
 // Makes `to` depend on `from`, whichever was added first.
 graphmem_status graphmem_plan_add_edge(struct graphmem_plan *plan,
                                        graphmem_plan_node from,
                                        graphmem_plan_node to);
+
+// If two buffers share an address because of the edge, the plan cannot be laid out until some other
+// path restores the order.
+graphmem_status graphmem_plan_remove_edge(struct graphmem_plan *plan,
+                                          graphmem_plan_node from,
+                                          graphmem_plan_node to);
+
+// Removes a node and its edges. Other nodes keep their numbers. Without its free a buffer escapes
+// again, and an alloc node can go only after its free node.
+graphmem_status graphmem_plan_remove_node(struct graphmem_plan *plan, graphmem_plan_node node);
+
+// Makes an empty pool, and copies the table. `flags` are GRAPHMEM_ALLOCATOR_ flags. With
+// GRAPHMEM_OPS_NO_ALIASING, GRAPHMEM_POLICY_PACKED means GRAPHMEM_POLICY_UNALIASED.
+graphmem_status graphmem_pool_create(const struct graphmem_memory_ops *ops,
+                                     uint32_t policy,
+                                     uint64_t flags,
+                                     struct graphmem_pool **pool);
+
+// Its plans and backings go on working. Destroying the last of them all calls back: it waits for
+// their work and gives everything back, live buffers included. A callback that fails then is tried
+// once more, and after that its memory is leaked and logged.
+graphmem_status graphmem_pool_destroy(struct graphmem_pool *pool);
+
+// As graphmem_allocator_get. Calls back.
+graphmem_status graphmem_pool_get(const struct graphmem_pool *pool, uint32_t key, uint64_t *value);
+
+// As graphmem_allocator_set. Calls back.
+graphmem_status graphmem_pool_set(struct graphmem_pool *pool, uint32_t key, uint64_t value);
+
+// As graphmem_allocator_trim. Calls back.
+graphmem_status graphmem_pool_trim(struct graphmem_pool *pool);
+
+// Tells whether an address is the pool's, and whether it is live.
+graphmem_status graphmem_pool_find(const struct graphmem_pool *pool,
+                                   uint64_t address,
+                                   struct graphmem_address *found);
+
+// Frees the live buffer at `address`. Its memory is reused only after its launch, and after the work
+// now on `queue`. Calls back. May wait, for that launch, if `queue` is null.
+graphmem_status graphmem_pool_free(struct graphmem_pool *pool,
+                                   const struct graphmem_queue *queue,
+                                   uint64_t address);
 
 // Why this thread's last failed call failed, or "". It is valid until the thread's next failure.
 const char *graphmem_last_error(void);

@@ -37,7 +37,7 @@
 //! | Give the same memory to graphs that you made with HIP or CUDA | `native` |
 //! | Call `malloc` and `free` inside kernels | [`heap`] |
 //! | Learn what a graph would take, with no device | [`plan`] |
-//! | Run graphs with an executor of your own | [`plan`], and a [`pool`] over your [`backend`] |
+//! | Run graphs with an executor of your own | [`executor`], over your own [`backend::VirtualMemory`] |
 //!
 //! # Layers
 //!
@@ -46,13 +46,14 @@
 //! - [`pool`] owns the physical memory, and leases it to launches.
 //! - A private core, on `plan` and `pool` alone, has the rules of a buffer's life: allocs, frees,
 //!   buffers that outlive their graph, children and updates.
-//! - The graph layer, with its small runtime, and `native` are that core's two clients. They differ
-//!   in who owns the nodes: this crate, or the driver.
+//! - The graph layer with its small runtime, `native` and [`executor`] are that core's clients. They
+//!   differ in who owns the nodes: this crate, the driver, or your own runtime.
 
 pub mod backend;
 #[doc(hidden)]
 pub mod driver;
 mod error;
+pub mod executor;
 mod graph;
 pub mod heap;
 #[cfg_attr(

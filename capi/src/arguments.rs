@@ -7,6 +7,7 @@ use library::native::{RawGraph, RawNode, RawStream};
 use library::{Alloc, Policy};
 
 use crate::status::{CallResult, invalid};
+use crate::table::read_sized;
 
 /// A hipStream_t, cudaStream_t or CUstream. Null is the legacy default stream.
 pub type graphmem_stream = *mut c_void;
@@ -19,6 +20,8 @@ pub type graphmem_node = *mut c_void;
 pub const GRAPHMEM_POLICY_PACKED: u32 = 0;
 /// Buffers of a page or more share memory only at equal sizes, as on ROCm.
 pub const GRAPHMEM_POLICY_EXACT_SIZE: u32 = 1;
+/// No memory is mapped twice, so buffers share it only by having the same addresses.
+pub const GRAPHMEM_POLICY_UNALIASED: u32 = 2;
 
 /// The buffer lies in a single mapping. That costs memory, so mark few.
 pub const GRAPHMEM_BUFFER_WHOLE: u64 = 1;
@@ -58,6 +61,7 @@ pub(crate) fn to_policy(policy: u32) -> CallResult<Policy> {
     match policy {
         GRAPHMEM_POLICY_PACKED => Ok(Policy::Packed),
         GRAPHMEM_POLICY_EXACT_SIZE => Ok(Policy::ExactSize),
+        GRAPHMEM_POLICY_UNALIASED => Ok(Policy::Unaliased),
         _ => Err(invalid(format!("{policy} is not a GRAPHMEM_POLICY_ value"))),
     }
 }
@@ -158,21 +162,8 @@ pub(crate) unsafe fn to_alloc(
     if options.is_null() {
         return Ok(alloc);
     }
-    let known = size_of::<graphmem_buffer_options>();
-    // SAFETY: every version starts with its size.
-    let given = unsafe { options.cast::<usize>().read() };
-    if !(known..=MAX_OPTIONS_BYTES).contains(&given) {
-        return Err(invalid(format!(
-            "`struct_size` is {given}; set it to sizeof(graphmem_buffer_options)"
-        )));
-    }
-    // SAFETY: the caller says that it has this many bytes.
-    let bytes = unsafe { list(options.cast::<u8>(), given, "options") }?;
-    if bytes[known..].iter().any(|&byte| byte != 0) {
-        return Err(invalid("the options set a field that this version does not have"));
-    }
-    // SAFETY: it has at least this version's fields.
-    let options = unsafe { options.read() };
+    // SAFETY: the caller's promise.
+    let options = unsafe { read_sized(options, "graphmem_buffer_options") }?;
     check_flags(options.flags, GRAPHMEM_BUFFER_WHOLE)?;
     alloc.whole = options.flags & GRAPHMEM_BUFFER_WHOLE != 0;
     // SAFETY: the caller's promise.
@@ -183,6 +174,3 @@ pub(crate) unsafe fn to_alloc(
     }
     Ok(alloc)
 }
-
-/// No version's options are larger, so a size above this was never set.
-const MAX_OPTIONS_BYTES: usize = 4096;

@@ -5,7 +5,8 @@ use std::ffi::c_char;
 use library::Sharing;
 
 use crate::arguments::{fill, graphmem_node, output, pointer};
-use crate::plan::{PlanSource, graphmem_plan, graphmem_plan_node, number, with_plan};
+use crate::plan::{graphmem_plan, graphmem_plan_node, number, with_plan};
+use crate::plan_source::PlanSource;
 use crate::status::{c_string, graphmem_status, invalid};
 
 /// The bytes of physical memory that the graph takes.
@@ -80,7 +81,7 @@ pub unsafe extern "C" fn graphmem_plan_get(
     with_plan(plan, |state| {
         output!(value).set(match key {
             GRAPHMEM_PLAN_FOOTPRINT => state.laid_out()?.1.footprint_bytes(),
-            GRAPHMEM_PLAN_PEAK => state.plan().peak()?.bytes,
+            GRAPHMEM_PLAN_PEAK => state.source.peak()?.bytes,
             GRAPHMEM_PLAN_MAPPINGS => state.laid_out()?.1.mappings() as u64,
             _ => return Err(invalid(format!("{key} is not a plan's figure"))),
         })
@@ -111,7 +112,8 @@ pub unsafe extern "C" fn graphmem_plan_list_mappings(
     })
 }
 
-/// Lists the alloc nodes of all buffers, in the order they were added.
+/// Lists the alloc nodes of all buffers, in the order they were added. A pool's plan leaves out
+/// those inside its children.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_plan_list_buffers(
     plan: *const graphmem_plan,
@@ -126,7 +128,8 @@ pub unsafe extern "C" fn graphmem_plan_list_buffers(
     })
 }
 
-/// Lists the alloc nodes of the buffers that are live at the peak, largest first.
+/// Lists the alloc nodes of the buffers that are live at the peak, largest first. In a pool's plan,
+/// one inside a child has the child's node.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_plan_list_peak(
     plan: *const graphmem_plan,
@@ -135,7 +138,7 @@ pub unsafe extern "C" fn graphmem_plan_list_peak(
     count: *mut usize,
 ) -> graphmem_status {
     with_plan(plan, |state| {
-        let all = state.plan().peak()?.buffers.into_iter().map(|it| number(it.buffer.node));
+        let all = state.source.peak()?.buffers.into_iter().map(|it| number(it.buffer.node));
         // SAFETY: the header asks for this much room.
         unsafe { fill(all, allocs, capacity, count) }
     })
@@ -170,8 +173,12 @@ pub unsafe extern "C" fn graphmem_plan_sharing(
 ) -> graphmem_status {
     with_plan(plan, |state| {
         let (out, first, second) = (output!(sharing), state.node(first)?, state.node(second)?);
-        let (plan, layout) = state.laid_out()?;
-        let sharing = plan.sharing(layout, first, second)?;
+        let sharing = if let PlanSource::Pooled(plan, _) = &state.source {
+            plan.sharing(first, second)?
+        } else {
+            let (plan, layout) = state.laid_out()?;
+            plan.sharing(layout, first, second)?
+        };
         let (reason, nodes, bytes) = match sharing {
             Sharing::Shared { bytes } => (GRAPHMEM_SHARING_SHARED, None, bytes),
             Sharing::Unordered { free, alloc } => {

@@ -13,10 +13,21 @@
 
 mod allocator;
 mod arguments;
+mod backing;
 mod buffers;
+mod callbacks;
+mod check;
 mod exec;
 mod explain;
 mod handles;
 mod heap;
+mod keys;
+mod log;
+mod ops;
 mod plan;
+mod plan_edits;
+mod plan_source;
+mod pool;
+mod scope;
 mod status;
+mod table;

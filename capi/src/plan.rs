@@ -1,37 +1,35 @@
-//! Plans: built by hand with no device, or read from a native graph.
+//! Making and destroying plans: with no device, in a pool, or from a native graph.
 
 use std::collections::HashMap;
 use std::ffi::CString;
 
-use library::native::GraphPlan;
-use library::plan::{self, Layout, NodeId, Plan};
+use library::executor::PoolPlan;
+use library::plan::{Layout, NodeId, Plan};
 use parking_lot::Mutex;
 
 use crate::allocator::{find, graphmem_allocator};
-use crate::arguments::{
-    graphmem_buffer_options, graphmem_graph, list, output, raw_graph, to_alloc, to_policy,
-};
+use crate::arguments::{graphmem_graph, list, output, raw_graph, to_policy};
 use crate::handles::ObjectTable;
-use crate::status::{CallResult, graphmem_status, guard, invalid};
+use crate::plan_source::PlanSource;
+use crate::pool::{find_pool, graphmem_pool};
+use crate::status::{
+    CallResult, Failure, GRAPHMEM_ERROR_ILLEGAL_STATE, graphmem_status, guard, invalid,
+};
 
 /// A node of a plan. They are numbered from 0, in the order they were added.
 pub type graphmem_plan_node = u32;
 
 /// A graph of alloc, free and work nodes, with an address for each buffer.
 #[derive(Debug)]
-pub struct graphmem_plan(Mutex<PlanState>);
-
-#[derive(Debug)]
-pub(crate) enum PlanSource {
-    /// With the next address to give out.
-    Built(Plan, u64),
-    Read(GraphPlan),
-}
+pub struct graphmem_plan(
+    /// It is empty while a call that makes callbacks has the state.
+    Mutex<Option<PlanState>>,
+);
 
 #[derive(Debug)]
 pub(crate) struct PlanState {
     pub(crate) source: PlanSource,
-    /// By number.
+    /// By number, removed ones included.
     nodes: Vec<NodeId>,
     /// Made when first asked for, and dropped by any change.
     layout: Option<Layout>,
@@ -42,25 +40,10 @@ pub(crate) struct PlanState {
 
 static PLANS: ObjectTable<graphmem_plan> = ObjectTable::new("plan");
 
-impl PlanSource {
-    fn plan(&self) -> &Plan {
-        match self {
-            Self::Built(plan, _) => plan,
-            Self::Read(read) => read.plan(),
-        }
-    }
-
-    fn into_handle(self) -> *mut graphmem_plan {
-        let (nodes, labels) = (self.plan().nodes().collect(), HashMap::new());
-        let explanation = CString::default();
-        PLANS.add(graphmem_plan(Mutex::new(PlanState {
-            source: self,
-            nodes,
-            layout: None,
-            labels,
-            explanation,
-        })))
-    }
+fn new_handle(source: PlanSource, nodes: Vec<NodeId>) -> *mut graphmem_plan {
+    let (labels, explanation) = Default::default();
+    let state = PlanState { source, nodes, layout: None, labels, explanation };
+    PLANS.add(graphmem_plan(Mutex::new(Some(state))))
 }
 
 impl PlanState {
@@ -75,30 +58,26 @@ impl PlanState {
     }
 
     pub(crate) fn laid_out(&mut self) -> CallResult<(&Plan, &Layout)> {
-        let layout = self.layout.take().map_or_else(|| self.plan().layout(), Ok)?;
+        let layout = self.layout.take().map_or_else(|| self.source.layout(), Ok)?;
         Ok((self.source.plan(), self.layout.insert(layout)))
     }
 
-    fn edit(&mut self) -> CallResult<(&mut Plan, &mut u64)> {
-        let PlanSource::Built(plan, next) = &mut self.source else {
-            return Err(invalid("a plan of a native graph cannot change; change the graph"));
-        };
+    pub(crate) fn changing(&mut self) -> &mut PlanSource {
         self.layout = None;
-        Ok((plan, next))
+        &mut self.source
     }
 
     /// Lets `add` make a node after these dependencies, and returns its number.
-    unsafe fn add(
+    pub(crate) unsafe fn add(
         &mut self,
         (first, count): (*const graphmem_plan_node, usize),
-        add: impl FnOnce(&mut Plan, &mut u64, &[NodeId]) -> Result<NodeId, plan::Error>,
+        add: impl FnOnce(&mut PlanSource, &[NodeId]) -> CallResult<NodeId>,
     ) -> CallResult<graphmem_plan_node> {
         // SAFETY: the header asks for a valid list.
         let numbers = unsafe { list(first, count, "dependencies") }?;
         let before =
             numbers.iter().map(|&number| self.node(number)).collect::<CallResult<Vec<_>>>()?;
-        let (plan, next) = self.edit()?;
-        let node = add(plan, next, &before)?;
+        let node = add(self.changing(), &before)?;
         self.nodes.push(node);
         Ok(number(node))
     }
@@ -108,11 +87,49 @@ pub(crate) fn number(node: NodeId) -> graphmem_plan_node {
     node.index() as graphmem_plan_node
 }
 
+fn usable(place: &mut Option<PlanState>) -> CallResult<&mut PlanState> {
+    let Some(state) = place else {
+        let message = "the plan cannot be used while another call is adding an alloc to it";
+        return Err(Failure(GRAPHMEM_ERROR_ILLEGAL_STATE, message.into()));
+    };
+    if let Some(scope) = state.source.scope() {
+        scope.check_process()?;
+    }
+    Ok(state)
+}
+
+pub(crate) fn using_plan<T>(
+    plan: *const graphmem_plan,
+    body: impl FnOnce(&mut PlanState) -> CallResult<T>,
+) -> CallResult<T> {
+    body(usable(&mut PLANS.get(plan)?.0.lock())?)
+}
+
 pub(crate) fn with_plan(
     plan: *const graphmem_plan,
     body: impl FnOnce(&mut PlanState) -> CallResult,
 ) -> graphmem_status {
-    guard(|| body(&mut PLANS.get(plan)?.0.lock()))
+    guard(|| using_plan(plan, body))
+}
+
+/// As [`with_plan`], for a call that makes callbacks if the plan is a pool's. No lock is held then.
+pub(crate) fn with_plan_unlocked(
+    plan: *const graphmem_plan,
+    body: impl FnOnce(&mut PlanState) -> CallResult,
+) -> graphmem_status {
+    guard(|| {
+        let object = PLANS.get(plan)?;
+        let mut place = object.0.lock();
+        let state = usable(&mut place)?;
+        if state.source.scope().is_none() {
+            return body(state);
+        }
+        let mut state = place.take().expect("it is usable");
+        drop(place);
+        let outcome = body(&mut state);
+        *object.0.lock() = Some(state);
+        outcome
+    })
 }
 
 /// Makes an empty plan, which needs no device. `page_size` is the unit of mapping, a power of two.
@@ -131,7 +148,33 @@ pub unsafe extern "C" fn graphmem_plan_create(
                 "`base` is {base:#x}, which is not a multiple of {page_size}"
             )));
         }
-        out.set(PlanSource::Built(plan, base).into_handle())
+        out.set(new_handle(PlanSource::Built(plan, base), Vec::new()))
+    })
+}
+
+/// Makes an empty plan whose buffers get their addresses from a pool. Keep one beside each graph. It
+/// must have every node of that, and no edge that your executor does not keep.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphmem_plan_create_in(
+    pool: *mut graphmem_pool,
+    plan: *mut *mut graphmem_plan,
+) -> graphmem_status {
+    guard(|| {
+        let (pool, out) = (find_pool(pool)?, output!(plan));
+        let source = PlanSource::Pooled(PoolPlan::new(&pool.pool), pool.scope.clone());
+        out.set(new_handle(source, Vec::new()))
+    })
+}
+
+/// Copies a plan, unless it is a native graph's. The copy has the same node numbers, and the same
+/// buffers at the same addresses.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphmem_plan_clone(
+    plan: *const graphmem_plan,
+    clone: *mut *mut graphmem_plan,
+) -> graphmem_status {
+    with_plan(plan, |state| {
+        output!(clone).set(new_handle(state.source.try_clone()?, state.nodes.clone()))
     })
 }
 
@@ -146,89 +189,21 @@ pub unsafe extern "C" fn graphmem_plan_from_graph(
     guard(|| {
         let (allocator, plan) = (find(allocator)?, output!(plan));
         // SAFETY: the header asks for a live graph.
-        plan.set(PlanSource::Read(unsafe { allocator.plan(raw_graph(graph)) }?).into_handle())
+        let read = unsafe { allocator.plan(raw_graph(graph)) }?;
+        let nodes = read.plan().nodes().collect();
+        plan.set(new_handle(PlanSource::Read(read), nodes))
     })
 }
 
 /// Texts that it gave out go with it.
 #[unsafe(no_mangle)]
 pub extern "C" fn graphmem_plan_destroy(plan: *mut graphmem_plan) -> graphmem_status {
-    guard(|| PLANS.remove(plan).map(drop))
-}
-
-/// Adds a node that runs something, or only orders others.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn graphmem_plan_add_work(
-    plan: *mut graphmem_plan,
-    dependencies: *const graphmem_plan_node,
-    dependency_count: usize,
-    node: *mut graphmem_plan_node,
-) -> graphmem_status {
-    with_plan(plan, |state| {
-        let (node, before) = (output!(node), (dependencies, dependency_count));
-        // SAFETY: the header asks for a valid list.
-        node.set(unsafe { state.add(before, |plan, _, before| plan.add_work(before)) }?)
-    })
-}
-
-/// Adds an alloc node, and gives its buffer a final address. `options` may be null, and its peers
-/// are not used.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn graphmem_plan_add_alloc(
-    plan: *mut graphmem_plan,
-    dependencies: *const graphmem_plan_node,
-    dependency_count: usize,
-    size: u64,
-    options: *const graphmem_buffer_options,
-    node: *mut graphmem_plan_node,
-    address: *mut u64,
-) -> graphmem_status {
-    with_plan(plan, |state| {
-        let (node, address, mut given) = (output!(node), output!(address), 0);
-        // SAFETY: the header asks for valid options.
-        let alloc = unsafe { to_alloc(size, options) }?;
-        let add = |plan: &mut Plan, next: &mut u64, before: &[NodeId]| {
-            let mut end = *next;
-            let buffer = plan.add_alloc(before, size, |size| {
-                end = next.checked_add(size).ok_or(plan::Error::OutOfAddresses { size })?;
-                Ok::<_, plan::Error>(*next)
-            })?;
-            (*next, given) = (end, buffer.address);
-            alloc.describe(plan, buffer.node)?;
-            Ok(buffer.node)
-        };
-        // SAFETY: and for a valid list.
-        node.set(unsafe { state.add((dependencies, dependency_count), add) }?)?;
-        address.set(given)
-    })
-}
-
-/// Adds the node that frees the buffer of `alloc`, which must precede it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn graphmem_plan_add_free(
-    plan: *mut graphmem_plan,
-    dependencies: *const graphmem_plan_node,
-    dependency_count: usize,
-    alloc: graphmem_plan_node,
-    node: *mut graphmem_plan_node,
-) -> graphmem_status {
-    with_plan(plan, |state| {
-        let (node, alloc, before) =
-            (output!(node), state.node(alloc)?, (dependencies, dependency_count));
-        // SAFETY: the header asks for a valid list.
-        node.set(unsafe { state.add(before, |plan, _, before| plan.add_free(before, alloc)) }?)
-    })
-}
-
-/// Makes `to` depend on `from`, whichever was added first.
-#[unsafe(no_mangle)]
-pub extern "C" fn graphmem_plan_add_edge(
-    plan: *mut graphmem_plan,
-    from: graphmem_plan_node,
-    to: graphmem_plan_node,
-) -> graphmem_status {
-    with_plan(plan, |state| {
-        let (from, to) = (state.node(from)?, state.node(to)?);
-        Ok(state.edit()?.0.add_edge(from, to)?)
+    guard(|| {
+        let scope = using_plan(plan, |state| Ok(state.source.scope().cloned()))?;
+        let object = PLANS.remove(plan)?;
+        if let Some(scope) = scope {
+            scope.drop_user(object);
+        }
+        Ok(())
     })
 }

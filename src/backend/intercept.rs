@@ -87,6 +87,7 @@ unsafe impl VirtualMemory for Intercepted {
     forward! {
         fn page_size() -> u64;
         fn largest_chunk() -> Option<u64>;
+        fn can_alias() -> bool;
         fn free_bytes() -> Result<u64>, FreeBytes;
         fn reserve(size: u64) -> Result<u64>, Reserve;
         fn create(size: u64) -> Result<RawChunk>, Create;

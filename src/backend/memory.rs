@@ -53,10 +53,16 @@ pub unsafe trait VirtualMemory: Send + Sync + 'static {
     /// The unit of mapping, a power of two.
     fn page_size(&self) -> u64;
 
-    /// The most that one chunk can have, if the driver has a limit below the device's memory.
-    #[doc(hidden)]
+    /// The most that one chunk can have, if the driver has a limit below the device's memory. It is
+    /// whole pages. A piece that must be [whole](crate::plan::Piece::whole) is still asked for as one.
     fn largest_chunk(&self) -> Option<u64> {
         None
+    }
+
+    /// Whether one chunk may be mapped at several addresses at once. If not, the pool never does
+    /// that, and backs only layouts such as [`Policy::Unaliased`](crate::Policy) gives.
+    fn can_alias(&self) -> bool {
+        true
     }
 
     /// How many more bytes the device could provide now, by the driver's own count.
@@ -82,7 +88,8 @@ pub unsafe trait VirtualMemory: Send + Sync + 'static {
     /// The chunk has `size` bytes and no mappings left.
     unsafe fn release(&self, chunk: RawChunk, size: u64) -> Result<()>;
 
-    /// Maps a whole chunk at `address`, with no access yet. A chunk may be mapped many times.
+    /// Maps a whole chunk at `address`, with no access yet. A chunk may be mapped many times, if
+    /// [`Self::can_alias`] says so.
     ///
     /// # Safety
     ///

@@ -41,6 +41,12 @@ impl ExecOptions {
     }
 }
 
+impl From<ExecOptions> for ExecFlags {
+    fn from(ExecOptions { auto_free_on_launch, pinned }: ExecOptions) -> Self {
+        Self { auto_free_on_launch, pinned }
+    }
+}
+
 /// A graph that is ready to launch. Its launches never overlap, whichever streams they are on.
 ///
 /// Dropping it does not wait: launches finish, and escaped buffers stay live until they are freed.
@@ -86,8 +92,7 @@ impl Graph {
         running: &Fences,
     ) -> Result<(ExecSchedule, ExecMemory)> {
         forbid_in_host_fn("instantiate or update")?;
-        let ExecOptions { auto_free_on_launch, pinned } = options;
-        let (schedule, memory) = self.compile(ExecFlags { auto_free_on_launch, pinned })?;
+        let (schedule, memory) = self.compile(options.into())?;
         driver_exec.is_current = false;
         if !schedule.needs_mappings() {
             let graveyard = self.device.graveyard();

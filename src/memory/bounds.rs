@@ -16,6 +16,10 @@ impl Bounds {
         address.checked_sub(self.start).is_some_and(|offset| offset < self.size)
     }
 
+    pub(crate) fn bytes(self) -> Range<u64> {
+        self.start..self.start + self.size
+    }
+
     /// The addresses of the pages that it touches.
     pub(crate) fn pages(self, page_size: u64) -> Range<u64> {
         self.start / page_size * page_size..(self.start + self.size).next_multiple_of(page_size)

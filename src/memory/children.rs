@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{GraphMemory, GraphNode};
+use super::{GraphMemory, GraphNode, Reserved};
 use crate::plan::{MAX_NODES, NodeId};
 use crate::{Error, Result};
 
@@ -53,6 +53,17 @@ impl<W> GraphMemory<W> {
         let old = std::mem::replace(&mut self.nodes[node.index()], new);
         self.nesting.nodes -= old.nested_nodes();
         old
+    }
+
+    /// What keeps its addresses and its escaping buffers known, and those of every graph inside it.
+    pub(crate) fn reserved_with_children(&self) -> Vec<Reserved> {
+        let mut all = vec![self.reserved.clone()];
+        for node in &self.nodes {
+            if let GraphNode::Child(child) = node {
+                all.extend(child.reserved_with_children());
+            }
+        }
+        all
     }
 
     pub(super) fn has_had_children(&self) -> bool {

@@ -125,7 +125,7 @@ impl<'g, G: Nodes> Flat<'g, G> {
     pub(super) fn grant_peers(&mut self, bounds: Bounds, alloc: &Alloc) {
         for peer in self.device.peers_of(alloc) {
             let so_far = std::mem::take(&mut self.peer_access);
-            self.peer_access = so_far.peer_access(bounds.start..bounds.start + bounds.size, peer);
+            self.peer_access = so_far.peer_access(bounds.bytes(), peer);
         }
     }
 }

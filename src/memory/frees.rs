@@ -50,6 +50,17 @@ impl<W> GraphMemory<W> {
         }
     }
 
+    /// The same for the buffer of one of its alloc nodes.
+    pub(crate) fn free_target_of(&self, alloc: NodeId) -> Result<FreeTarget> {
+        let (GraphNode::Alloc(_), Some(buffer)) = (self.node(alloc)?, self.plan.buffer(alloc))
+        else {
+            return Err(plan::Error::NotAnAlloc { node: alloc }.into());
+        };
+        let frees = usize::from(self.freed_addresses.contains(&buffer.address));
+        owner_of_next_free(buffer.address, 1, frees)?;
+        Ok(FreeTarget::Own(buffer))
+    }
+
     fn foreign_buffer_at(&self, address: u64) -> Result<Bounds> {
         let is_inside_own = self.plan.buffer_holding(address, 1).is_some();
         if !is_inside_own {

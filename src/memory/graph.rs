@@ -116,11 +116,20 @@ impl<W> GraphMemory<W> {
     {
         self.check_room_for(1)?;
         let id = self.plan.add_work(deps)?;
+        self.nodes.push(GraphNode::Empty);
+        self.set_work(id, work);
+        Ok(id)
+    }
+
+    /// Puts `work` in place of what one of its work nodes does.
+    pub(crate) fn set_work(&mut self, node: NodeId, work: W)
+    where
+        W: NodeWork,
+    {
         if work.needs_whole() {
             self.expect_whole(work.touched());
         }
-        self.nodes.push(GraphNode::Work(work));
-        Ok(id)
+        self.nodes[node.index()] = GraphNode::Work(work);
     }
 
     /// Adds an alloc node, and reserves addresses for it if it needs more. Its buffer escapes until

@@ -10,6 +10,9 @@ pub enum Policy {
     /// A buffer of a page or more lies on one whole piece of its page-rounded size, which it shares
     /// only with buffers of that rounded size. Smaller buffers share a range as usual.
     ExactSize,
+    /// No memory is mapped twice, so buffers share it only by having the same addresses. It is for
+    /// devices that [cannot alias](crate::backend::VirtualMemory::can_alias), and takes more.
+    Unaliased,
 }
 
 impl Policy {

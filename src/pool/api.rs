@@ -97,7 +97,15 @@ impl Pool {
     /// Changes the settings, and releases the idle memory that they do not allow.
     /// Memory in use stays, even above a new budget.
     pub fn set_options(&self, options: PoolOptions) -> Result<()> {
+        self.change_options(|_| options)
+    }
+
+    /// As [`Self::set_options`], in one step with reading them. `change` runs under the pool's lock.
+    /// It is here for the C ABI, and is no part of the stable API.
+    #[doc(hidden)]
+    pub fn change_options(&self, change: impl FnOnce(PoolOptions) -> PoolOptions) -> Result<()> {
         let mut state = self.0.poll_and_retire()?;
+        let options = change(state.options());
         state.set_options(options);
         state.shed_surplus();
         drop(state);

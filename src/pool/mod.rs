@@ -73,6 +73,8 @@ struct PoolState {
     patience: Duration,
     /// The most bytes that the driver makes one chunk of, unless it must be whole.
     largest_chunk: Option<u64>,
+    /// If not, a chunk serves only the piece that it was made for, and is released to serve another.
+    can_alias: bool,
     /// Threads that have taken garbage off the lists, and have yet to report.
     sweepers: usize,
     /// A launch that kept losing its race for memory goes next, and others wait.

@@ -32,6 +32,12 @@ impl Pool {
         pool.lock().retire();
         let _ = pool.sweep();
         let base = pool.memory().reserve(size)?;
+        if base == 0 || !base.is_multiple_of(self.page_size()) {
+            // SAFETY: it was just reserved, and nothing is mapped there.
+            let _ = unsafe { pool.memory().unreserve(base, size) };
+            let reason = format!("its base, {base:#x}, is 0 or is not a multiple of the page size");
+            return Err(Error::Invalid { what: "reservation", reason });
+        }
         pool.lock().addresses.add_reservation(base, size);
         Ok(Reservation::new(pool, base..base + size))
     }
@@ -57,6 +63,11 @@ impl Pool {
                 self.page_size()
             );
             return Err(Error::Invalid { what: "layout", reason });
+        }
+        let is_aliased = layout.mappings() > layout.pieces().len();
+        if is_aliased && !self.shared().memory().can_alias() {
+            let reason = "it maps memory twice, which this device cannot; use Policy::Unaliased";
+            return Err(Error::Invalid { what: "layout", reason: reason.into() });
         }
         if !reservations.iter().all(|it| Arc::ptr_eq(&it.0.pool, self.shared())) {
             return Err(Error::WrongDevice { what: "reservation" });

@@ -18,7 +18,11 @@ pub(super) struct SharedPool {
 
 impl SharedPool {
     pub(super) fn new(memory: Arc<dyn VirtualMemory>, options: PoolOptions) -> Self {
-        let mut state = PoolState { largest_chunk: memory.largest_chunk(), ..PoolState::default() };
+        let mut state = PoolState {
+            largest_chunk: memory.largest_chunk(),
+            can_alias: memory.can_alias(),
+            ..PoolState::default()
+        };
         state.set_options(options);
         Self {
             events: EventStock::new(memory.clone()),

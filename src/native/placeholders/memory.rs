@@ -28,6 +28,10 @@ unsafe impl VirtualMemory for Placeholders {
         self.backend.page_size()
     }
 
+    fn can_alias(&self) -> bool {
+        self.backend.can_alias()
+    }
+
     fn largest_chunk(&self) -> Option<u64> {
         self.backend.largest_chunk()
     }

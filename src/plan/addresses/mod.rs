@@ -121,6 +121,9 @@ impl Addresses {
 
     /// Which holes a buffer of `size` bytes may take.
     fn reuse(&self, trend: Trend, size: u64) -> Reuse {
+        if self.policy == Policy::Unaliased {
+            return Reuse::Any;
+        }
         // A young chain may yet branch, and a buffer of whole pages loses no memory by new addresses.
         let may_yet_branch = !trend.is_long_series();
         match trend.regime() {

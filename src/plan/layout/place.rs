@@ -9,7 +9,7 @@ use crate::plan::tuning::{
     MANY_MAPPINGS, MANY_MAPPINGS_IF_SMALL, MAPPINGS_PER_PAGE, NEAR_PEAK_PAGES, NEAR_PEAK_PERMILLE,
     SMALL_GRAPH, THRIFTY_THIRDS, TOLERANCES,
 };
-use crate::plan::{Error, MAX_MAPPINGS, Plan};
+use crate::plan::{Error, MAX_MAPPINGS, Plan, Policy};
 
 /// The result of one method.
 struct Placement {
@@ -41,6 +41,9 @@ pub(super) fn place(
     serial_peak_bytes: u64,
 ) -> Result<Vec<Piece>, Error> {
     let placer = Placer::new(plan, timeline, lives)?;
+    if plan.policy() == Policy::Unaliased {
+        return placer.apart().map(|it| it.pieces).ok_or(Error::TooManyMappings);
+    }
     let many = if lives.len() <= SMALL_GRAPH { MANY_MAPPINGS_IF_SMALL } else { MANY_MAPPINGS };
     let mut best = placer.by_sweep_within(many).ok_or(Error::TooManyMappings)?;
     let most_mappings = many.max(best.mappings);
@@ -91,6 +94,15 @@ impl<'a> Placer<'a> {
             pivot: if timeline.is_chain() { peak_time } else { Time::START },
             serial_peak_pages,
         })
+    }
+
+    /// Each segment on memory of its own.
+    fn apart(&self) -> Option<Placement> {
+        let mut blocks = Blocks::default();
+        for (index, segment) in self.segments.iter() {
+            blocks.create(segment.pages, index, segment);
+        }
+        Some(self.assemble(&self.segments, &blocks)).filter(|it| it.mappings <= MAX_MAPPINGS)
     }
 
     /// The smallest sweep, unless it has over `many` mappings and a larger one has far fewer.

@@ -132,7 +132,7 @@ impl PoolState {
             // What is likely to be kept for good would only push the chunk's other users off it.
             let for_good =
                 would_keep && (request.options.auto_frees() || record.status.is_pinned());
-            let may_share = !for_good || pressure == Pressure::AtLimit;
+            let may_share = self.can_alias && (!for_good || pressure == Pressure::AtLimit);
             for gap in gaps(&retaken, record.piece(index).size) {
                 holes.push(PieceHole::new(index, gap, may_share));
             }

@@ -160,7 +160,7 @@ impl PoolState {
         if choice.committed_bytes() <= self.pages.committed_bytes() {
             return Ok(());
         }
-        let packed = self.backings[key].layout.policy() == Policy::Packed;
+        let packed = self.backings[key].layout.policy() != Policy::ExactSize;
         let (sizes, taken) = (choice.fresh_sizes(), choice.taken_chunks());
         let may_share = choice.could_share_more();
         let mut earlier = Fences::default();

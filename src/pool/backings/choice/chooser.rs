@@ -14,6 +14,7 @@ struct Chooser<'a> {
     record: &'a BackingRecord,
     choice: ChunkChoice,
     spare_mappings: usize,
+    can_alias: bool,
 }
 
 impl PoolState {
@@ -34,8 +35,8 @@ impl PoolState {
             trial.withdraw(chunk);
         }
         let (choice, spare_mappings) = (ChunkChoice::default(), record.spare_mappings());
-        Chooser { trial, backings: &self.backings, record, choice, spare_mappings }
-            .fill(holes, limit)
+        let (backings, can_alias) = (&self.backings, self.can_alias);
+        Chooser { trial, backings, record, choice, spare_mappings, can_alias }.fill(holes, limit)
     }
 }
 
@@ -47,13 +48,16 @@ impl Chooser<'_> {
             let piece = self.record.piece(hole.piece);
             Reverse((piece.whole, piece.addresses.len(), hole.size))
         });
-        let packed = self.record.layout.policy() == Policy::Packed;
+        let packed = self.record.layout.policy() != Policy::ExactSize;
         holes.retain(|hole| !(hole.may_share && self.fit_exactly(*hole, Shelf::Shared)));
         if packed {
             holes.retain_mut(|hole| !(hole.may_share && self.piece_together(hole)));
         }
         // Unused chunks of other sizes are not tiled: making them again is cheaper than the mappings.
-        holes.retain(|hole| !self.fit_exactly(*hole, Shelf::Unused));
+        // An unused chunk may still have a stale mapping, so taking it can alias too.
+        if self.can_alias {
+            holes.retain(|hole| !self.fit_exactly(*hole, Shelf::Unused));
+        }
 
         let before = self.trial.store().committed_bytes();
         self.choice.committed = before + holes.iter().map(|hole| hole.size).sum::<u64>();
