@@ -281,11 +281,18 @@ class Author {
 
   // A run of nodes that do nothing of note.
   void add_optional(int lane) {
+#ifdef UNDER_THE_RUNTIME
+    // ThreadSanitizer sees these nodes there, so graphs that run at once must not share the bytes.
+    char* const spare = reinterpret_cast<char*>(oracle.new_counters(32));
+    const char* const source = spare + 64;
+#else
     char* const spare = static_cast<char*>(tools_.spare.address);
+    const char* const source = spare + 4096;
+#endif
     for (uint64_t left = 1 + shape_.below(3); left > 0; left--) {
       const uint64_t sort = shape_.below(3);
       if (sort == 0) builder_.set(lane, {spare, 64}, 1);
-      else if (sort == 1) builder_.copy(lane, spare, spare + 4096, 64);
+      else if (sort == 1) builder_.copy(lane, spare, source, 64);
       else builder_.put(lane, Work{});
       built_.optional.push_back(builder_.tail(lane).nodes[0]);
     }

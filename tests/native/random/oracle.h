@@ -132,7 +132,8 @@ class Oracle {
     OK(hipDeviceSynchronize());
   }
 
-  uint32_t* new_counter() { return counters_ + used_++; }
+  uint32_t* new_counters(size_t count) { return counters_ + used_.fetch_add(count); }
+  uint32_t* new_counter() { return new_counters(1); }
   bool has_counters() const { return used_ < kCounters - kCounters / 16; }
 
   Work new_work(const Waits& waits) {
