@@ -143,3 +143,22 @@ CASE(an_execs_memset_cannot_move_to_a_buffer_that_it_does_not_follow) {
   run(exec, stream);
   EQUAL(read_word(stream, own.address), 5);
 }
+
+CASE(setting_a_node_keeps_an_execs_memory_and_its_auto_free) {
+  const auto stream = new_stream();
+  const auto graph = new_graph();
+  Buffer output;
+  const auto alloc = add_alloc(graph, {}, 4 * MiB, output);
+  const auto kernel = add_kernel(graph, {alloc}, output.written(1));
+  const Exec exec = instantiate(graph, kAutoFree);
+  for (uint32_t seed = 2; seed < 5; seed++) {
+    Pattern pattern = output.written(seed);
+    void* arguments[] = {&pattern};
+    const hipKernelNodeParams params = kernel_params(arguments);
+    OK(hipGraphExecKernelNodeSetParams(exec, kernel, &params));
+    OK(try_launch(exec, stream));
+    enqueue(stream, output.checked(seed));
+  }
+  FINISH(stream);
+  EQUAL(counter(hipGraphMemAttrReservedMemHigh), 4 * MiB);
+}
