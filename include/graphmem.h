@@ -563,7 +563,8 @@ graphmem_status graphmem_plan_list_peak(const struct graphmem_plan *plan,
                                         size_t capacity,
                                         size_t *count);
 
-// Describes the buffer of an alloc or a free node.
+// Describes the buffer of an alloc or a free node. For a free that was added with no alloc before
+// it in its plan, `alloc` is GRAPHMEM_NO_NODE.
 graphmem_status graphmem_plan_buffer(const struct graphmem_plan *plan,
                                      graphmem_plan_node node,
                                      struct graphmem_buffer *buffer);

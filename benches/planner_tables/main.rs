@@ -59,6 +59,16 @@ fn file_row(path: &Path) {
     }
 }
 
+fn unaliased() {
+    println!("\n| Model | Peak live, MiB | Packed | Unaliased |\n|---|--:|--:|--:|");
+    for (name, trace) in &traces::models() {
+        let [packed, unaliased] = [Policy::Packed, Policy::Unaliased]
+            .map(|policy| trace.plan(PAGE, policy).unwrap().0.layout().unwrap().footprint_bytes());
+        let peak = trace.peak_live_bytes() as f64 / MIB as f64;
+        println!("| {name} | {peak:.1} | {} | {} |", packed / MIB, unaliased / MIB);
+    }
+}
+
 fn wide_graphs() {
     println!(
         "\n| Whole-page buffers | Window | Graphs | Equal to the max-flow bound |\n|--:|--:|--:|--:|"
@@ -111,6 +121,7 @@ fn main() {
         for (name, trace) in &traces::models() {
             trace_row(name, trace);
         }
+        unaliased();
         wide_graphs();
         growth();
     }

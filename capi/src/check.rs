@@ -99,6 +99,6 @@ pub unsafe extern "C" fn graphmem_check_ops(
         if table.streams[0] == table.streams[1] {
             return Err(invalid("the two `streams` of `rig` are the same"));
         }
-        Ok(check_memory(&callbacks, &Rig { table, user: callbacks.user() })?)
+        Ok(check_memory(&callbacks, callbacks.options(), &Rig { table, user: callbacks.user() })?)
     })
 }

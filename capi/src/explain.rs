@@ -144,7 +144,8 @@ pub unsafe extern "C" fn graphmem_plan_list_peak(
     })
 }
 
-/// Describes the buffer of an alloc or a free node.
+/// Describes the buffer of an alloc or a free node. For a free that was added with no alloc before
+/// it in its plan, `alloc` is GRAPHMEM_NO_NODE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_plan_buffer(
     plan: *const graphmem_plan,
@@ -152,9 +153,15 @@ pub unsafe extern "C" fn graphmem_plan_buffer(
     buffer: *mut graphmem_buffer,
 ) -> graphmem_status {
     with_plan(plan, |state| {
-        let (out, plan) = (output!(buffer), state.plan());
+        let (out, plan, id) = (output!(buffer), state.plan(), state.node(node)?);
+        if let (None, PlanSource::Pooled(pooled, _)) = (plan.buffer(id), &state.source) {
+            let bytes = pooled.bytes_of(id)?;
+            let (address, size, label) = (bytes.start, bytes.end - bytes.start, std::ptr::null());
+            let alloc = GRAPHMEM_NO_NODE;
+            return out.set(graphmem_buffer { address, size, label, alloc, free: node });
+        }
         let neither = || invalid(format!("node {node} is neither an alloc nor a free"));
-        let buffer = plan.buffer(state.node(node)?).ok_or_else(neither)?;
+        let buffer = plan.buffer(id).ok_or_else(neither)?;
         let free = plan.free_of(buffer.node).map_or(GRAPHMEM_NO_NODE, number);
         let label = plan.label(buffer.node).map(c_string);
         let label = label.map(|text| state.labels.entry(buffer.node).or_insert(text).as_ptr());

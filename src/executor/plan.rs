@@ -51,6 +51,14 @@ impl PoolPlan {
         self.memory.plan()
     }
 
+    /// The bytes of the buffer that an alloc or a free node handles, whichever plan's that is.
+    pub fn bytes_of(&self, node: NodeId) -> Result<Range<u64>> {
+        match self.memory.bounds_of(node)? {
+            Some(bounds) => Ok(bounds.bytes()),
+            None => Err(Error::invalid("node", format!("{node} is neither an alloc nor a free"))),
+        }
+    }
+
     /// Adds a node that runs something, or only orders others.
     pub fn add_work(&mut self, deps: &[NodeId]) -> Result<NodeId> {
         self.memory.add_work(deps, None)

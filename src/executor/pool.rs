@@ -15,7 +15,7 @@ use crate::{Error, Result};
 pub struct GraphPoolOptions {
     policy: Policy,
     lenient_frees: bool,
-    facts: DeviceFacts,
+    pub(super) facts: DeviceFacts,
 }
 
 impl Default for GraphPoolOptions {

@@ -81,3 +81,14 @@ fn under_exact_size_each_large_buffer_has_a_piece_of_its_rounded_size() {
         }
     }
 }
+
+#[test]
+fn unaliased_each_piece_has_one_address_and_buffers_still_share() {
+    for (name, trace) in models() {
+        let (plan, buffers) = trace.plan(PAGE, Policy::Unaliased).unwrap();
+        let layout = checked(&plan);
+        assert_eq!(layout.mappings(), layout.pieces().len(), "{name}");
+        assert!(fits(&layout, 2000), "{name}: {}", layout.footprint_bytes());
+        assert!(layout.footprint_bytes() < buffers.iter().map(|it| it.size).sum(), "{name}");
+    }
+}

@@ -13,6 +13,7 @@ mod sharing;
 #[path = "../sim/mod.rs"]
 mod sim;
 mod threads;
+mod unaliased;
 mod warm_launch;
 
 // Only the pool's own crate can call its validator, so the simulated device gets the pool's source.

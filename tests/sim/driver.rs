@@ -14,13 +14,14 @@ pub(super) type Hook = Box<dyn Fn(Call) -> Result<()> + Send + Sync>;
 pub(crate) struct Driver {
     device: Mutex<Device>,
     hook: Hook,
+    can_alias: bool,
 }
 
 impl Driver {
-    pub(super) fn new(hook: Hook) -> Self {
+    pub(super) fn new(hook: Hook, can_alias: bool) -> Self {
         let mut device = Device::default();
         (device.capacity, device.budget) = (1 << 40, u64::MAX);
-        Self { device: Mutex::new(device), hook }
+        Self { device: Mutex::new(device), hook, can_alias }
     }
 
     pub(crate) fn device(&self) -> MutexGuard<'_, Device> {
@@ -58,6 +59,10 @@ impl Device {
 unsafe impl VirtualMemory for Driver {
     fn page_size(&self) -> u64 {
         PAGE
+    }
+
+    fn can_alias(&self) -> bool {
+        self.can_alias
     }
 
     fn free_bytes(&self) -> Result<u64> {
@@ -110,6 +115,8 @@ unsafe impl VirtualMemory for Driver {
         self.call(Call::Map, |it| {
             let free = it.reservation_of(address, size).is_some() && it.is_unmapped(address, size);
             it.require(free && it.has_chunk(chunk, size), "a bad map");
+            let is_alias = || it.mappings.values().any(|mapping| mapping.chunk == chunk.0);
+            it.require(self.can_alias || !is_alias(), "a chunk is mapped twice");
             let mapping =
                 DeviceMapping { size, chunk: chunk.0, access: None, used: Clock::default() };
             it.mappings.insert(address, mapping);

@@ -21,7 +21,7 @@ pub(crate) use device::{Device, Frame, Tag};
 use driver::Driver;
 pub(crate) use graph::Chain;
 use graphmem::Result;
-use graphmem::backend::{Call, RawStream};
+use graphmem::backend::{Call, RawStream, VirtualMemory};
 use graphmem::plan::{Buffer, Layout, Policy};
 pub(crate) use timeline::{CALLER, STREAMS};
 
@@ -73,7 +73,16 @@ impl Sim {
 
     /// `hook` runs before each driver call, and may make it fail.
     pub(crate) fn with_hook(hook: impl Fn(Call) -> Result<()> + Send + Sync + 'static) -> Self {
-        let driver = Arc::new(Driver::new(Box::new(hook)));
+        Self::on(Driver::new(Box::new(hook), true))
+    }
+
+    /// The same on a device that cannot map a chunk twice.
+    pub(crate) fn unaliased(hook: impl Fn(Call) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self::on(Driver::new(Box::new(hook), false))
+    }
+
+    fn on(driver: Driver) -> Self {
+        let driver = Arc::new(driver);
         Self { pool: Pool::new(driver.clone(), options()), driver }
     }
 
@@ -92,7 +101,11 @@ impl Sim {
     }
 
     pub(crate) fn chain(&self) -> Chain {
-        Chain::new(&self.pool, Policy::Packed)
+        Chain::new(&self.pool, if self.can_alias() { Policy::Packed } else { Policy::Unaliased })
+    }
+
+    pub(crate) fn can_alias(&self) -> bool {
+        self.driver.can_alias()
     }
 
     pub(crate) fn pages(&self) -> u64 {

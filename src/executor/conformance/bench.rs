@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::gate::Gate;
-use super::{CheckRig, require};
+use super::{CheckRig, GraphPoolOptions, require};
 use crate::Result;
 use crate::backend::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
 
@@ -19,6 +19,7 @@ pub(super) struct SizedChunk {
 
 pub(super) struct Bench<'a> {
     pub(super) memory: &'a dyn VirtualMemory,
+    pub(super) options: GraphPoolOptions,
     pub(super) rig: &'a dyn CheckRig,
     reservations: Vec<Range<u64>>,
     chunks: Vec<SizedChunk>,
@@ -30,9 +31,13 @@ pub(super) struct Bench<'a> {
 }
 
 impl<'a> Bench<'a> {
-    pub(super) fn new(memory: &'a dyn VirtualMemory, rig: &'a dyn CheckRig) -> Self {
+    pub(super) fn new(
+        memory: &'a dyn VirtualMemory,
+        options: GraphPoolOptions,
+        rig: &'a dyn CheckRig,
+    ) -> Self {
         let (reservations, chunks, mappings, events, gates, words) = Default::default();
-        Self { memory, rig, reservations, chunks, mappings, events, gates, words }
+        Self { memory, options, rig, reservations, chunks, mappings, events, gates, words }
     }
 
     pub(super) fn reserve(&mut self, size: u64) -> Result<u64> {

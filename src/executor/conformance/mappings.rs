@@ -42,7 +42,22 @@ pub(super) fn check(bench: &mut Bench<'_>) -> Result<()> {
         "an address shows the chunk that was mapped last, which keeps its data between mappings";
     require(holds(bench, small_at, 1, 200)?, rule)?;
 
+    if !bench.options.facts.needs_whole_escapes {
+        check_copy_across(bench, small_at)?;
+    }
     check_running_out(bench)
+}
+
+/// `edge` is where one mapping ends and the next begins.
+fn check_copy_across(bench: &mut Bench<'_>, edge: u64) -> Result<()> {
+    let (address, value) = (edge - 4, 0x0123_4567_89ab_cdef);
+    let rule =
+        "a copy may cross two mappings; if it cannot, say that the device needs whole transfers";
+    match bench.write(address, value).and_then(|()| bench.read(address)) {
+        Ok(found) => require(found == value, rule),
+        Err(error) if error.hip_code() == hip_code::INVALID_VALUE => require(false, rule),
+        Err(error) => Err(error),
+    }
 }
 
 fn check_running_out(bench: &mut Bench<'_>) -> Result<()> {

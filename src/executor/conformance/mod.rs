@@ -6,7 +6,7 @@ mod gate;
 mod mappings;
 
 use self::bench::Bench;
-use super::pool::check_sizes;
+use super::pool::{GraphPoolOptions, check_sizes};
 use crate::backend::{RawStream, VirtualMemory};
 use crate::{Error, Result};
 
@@ -30,14 +30,18 @@ pub unsafe trait CheckRig {
     fn call(&self, stream: RawStream, function: Box<dyn FnOnce() + Send>) -> Result<()>;
 }
 
-/// Tests `memory`, and names the first rule that it breaks. A call's own failure passes through.
+/// Tests `memory` for a pool with these options, and names the first rule that it breaks. A call's own failure passes through.
 ///
 /// It takes four pages and under a second, or five seconds more to report a call that blocks. A
 /// fault that makes a copy crash, such as a mapping with no access, crashes here too.
-pub fn check_memory(memory: &dyn VirtualMemory, rig: &dyn CheckRig) -> Result<()> {
+pub fn check_memory(
+    memory: &dyn VirtualMemory,
+    options: GraphPoolOptions,
+    rig: &dyn CheckRig,
+) -> Result<()> {
     check_sizes(memory)?;
     for check in [mappings::check, events::check] {
-        let mut bench = Bench::new(memory, rig);
+        let mut bench = Bench::new(memory, options, rig);
         let outcome = check(&mut bench);
         let cleared = bench.clear();
         outcome.and(cleared)?;

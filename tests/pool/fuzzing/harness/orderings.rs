@@ -20,7 +20,11 @@ struct Run<'a> {
 pub(crate) fn run(bytes: &[u8]) -> usize {
     let mut choices = Choices(bytes);
     let page = [2 << 20, 4096, 512, 1 << 30][choices.below(4)];
-    let policy = if choices.one_in(4) { Policy::ExactSize } else { Policy::Packed };
+    let policy = match choices.below(8) {
+        0 | 1 => Policy::ExactSize,
+        2 => Policy::Unaliased,
+        _ => Policy::Packed,
+    };
     let (plan, addresses) = (Plan::new(page, policy).unwrap(), AddressCounter::new(page));
     let mut run = Run { choices, plan, addresses, removed: false, layouts: 0 };
     for _ in 0..MOST_STEPS {

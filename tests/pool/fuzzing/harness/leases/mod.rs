@@ -48,8 +48,9 @@ struct Run<'a> {
 pub(crate) fn run(bytes: &[u8]) -> usize {
     let faults = Arc::new(Mutex::new(Faults::default()));
     let shared = faults.clone();
-    let sim = Sim::with_hook(move |_| shared.lock().unwrap().next());
+    let hook = move |_| shared.lock().unwrap().next();
     let mut choices = Choices(bytes);
+    let sim = if choices.one_in(6) { Sim::unaliased(hook) } else { Sim::with_hook(hook) };
     if choices.one_in(4) {
         sim.device().capacity = (4 + choices.below(32) as u64) * PAGE;
     }
@@ -109,10 +110,11 @@ impl Run<'_> {
 
     fn build(&mut self) -> Result<()> {
         let parent = self.choices.index(self.chains.len()).filter(|_| self.choices.one_in(3));
-        let policy = if self.choices.one_in(8) { Policy::ExactSize } else { Policy::Packed };
+        let is_exact = self.choices.one_in(8) && self.sim.can_alias();
         let mut chain = match parent {
             Some(parent) => self.chains[parent].fork(),
-            None => Chain::new(&self.sim.pool, policy),
+            None if is_exact => Chain::new(&self.sim.pool, Policy::ExactSize),
+            None => self.sim.chain(),
         };
         for _ in 0..self.choices.below(6) {
             let buffer = chain.alloc(self.choices.size(PAGE, 6))?;
