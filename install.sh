@@ -24,19 +24,29 @@ done
 mkdir -p "$prefix" 2>/dev/null && [ -w "$prefix" ] || fail "install.sh: cannot write to $prefix"
 
 cd "$(dirname "$(realpath "$0")")"
-cargo build --locked --profile "$profile" -p graphmem-c -p graphmem-preload \
+cargo=${CARGO:-cargo}
+"$cargo" build --locked --profile "$profile" -p graphmem-c -p graphmem-preload \
   --no-default-features --features "$backend"
-target=$(cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
-version=$(cargo pkgid -p graphmem-c | sed 's/.*[#@]//')
-needs="-lpthread -ldl -lm"
-[[ $backend != *hip* ]] || needs="-L${HIP_PATH:-/opt/rocm}/lib -lamdhip64 $needs"
+target=$("$cargo" metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
+version=$("$cargo" pkgid -p graphmem-c | sed 's/.*[#@]//')
+needs=(-lpthread -ldl -lm)
+[[ $backend != *hip* ]] || needs=(-L"${HIP_PATH:-/opt/rocm}/lib" -lamdhip64 "${needs[@]}")
 
-install -D -m 755 -t "$prefix/lib" "$target/$folder"/libgraphmem{,_preload}.so
-install -D -m 644 -t "$prefix/lib" "$target/$folder/libgraphmem.a"
-install -D -m 644 -t "$prefix/include" include/graphmem.h kernels/graphmem_heap.h
+linked=$(mktemp -d)
+trap 'rm -rf "$linked"' EXIT
+shared=libgraphmem.so.1.$version
+capi/packaging/link shared "$target/$folder" "$linked/$shared" "${needs[@]}"
+capi/packaging/link static "$target/$folder" "$linked/libgraphmem.a"
+
+install -D -m 755 -t "$prefix/lib" "$linked/$shared" "$target/$folder/libgraphmem_preload.so"
+ln -sf "$shared" "$prefix/lib/libgraphmem.so.1"
+# The linker looks for this name, and so does a program that was linked to cargo's own library.
+ln -sf libgraphmem.so.1 "$prefix/lib/libgraphmem.so"
+install -D -m 644 -t "$prefix/lib" "$linked/libgraphmem.a"
+install -D -m 644 -t "$prefix/include" include/* kernels/graphmem_heap.h
 install -D -m 644 -t "$prefix/include/heap" kernels/heap/*.h
 for file in pkgconfig/graphmem.pc cmake/graphmem/graphmem-config{,-version}.cmake; do
-  sed -e "s|@VERSION@|$version|" -e "s|@STATIC_NEEDS@|$needs|" "capi/packaging/${file##*/}" |
+  sed -e "s|@VERSION@|$version|" -e "s|@STATIC_NEEDS@|${needs[*]}|" "capi/packaging/${file##*/}" |
     install -D -m 644 /dev/stdin "$prefix/lib/$file"
 done
 [ "$backend" != cuda ] || backend="cuda and hip"

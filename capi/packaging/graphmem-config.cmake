@@ -4,8 +4,8 @@ get_filename_component(_graphmem_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABS
 if(NOT TARGET graphmem::graphmem)
   add_library(graphmem::graphmem SHARED IMPORTED)
   set_target_properties(graphmem::graphmem PROPERTIES
-    IMPORTED_LOCATION "${_graphmem_prefix}/lib/libgraphmem.so"
-    IMPORTED_SONAME libgraphmem.so
+    IMPORTED_LOCATION "${_graphmem_prefix}/lib/libgraphmem.so.1"
+    IMPORTED_SONAME libgraphmem.so.1
     INTERFACE_INCLUDE_DIRECTORIES "${_graphmem_prefix}/include")
 
   separate_arguments(_graphmem_needs UNIX_COMMAND "@STATIC_NEEDS@")
