@@ -25,9 +25,10 @@ set(link "${PROJECT_SOURCE_DIR}/capi/packaging/link")
 set(needs -lpthread -ldl -lm)
 
 # This runs in every build. Cargo knows what has changed, and leaves the libraries alone if nothing has.
+# The features are named as install.sh names them, or each would build the libraries again after the other.
 add_custom_target(graphmem_cargo
   COMMAND ${cargo_env} "${GRAPHMEM_CARGO}" build --locked --package graphmem-c
-    --profile "$<IF:$<CONFIG:Debug>,dev,release>"
+    --profile "$<IF:$<CONFIG:Debug>,dev,release>" --no-default-features --features cuda
   BYPRODUCTS ${cargo_libraries}
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   USES_TERMINAL VERBATIM)
