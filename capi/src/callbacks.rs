@@ -8,7 +8,7 @@ use library::{Error, Result};
 
 use crate::arguments::{check_flags, pointer, word};
 use crate::ops::{GRAPHMEM_OPS_NO_ALIASING, GRAPHMEM_OPS_WHOLE_TRANSFERS, graphmem_memory_ops};
-use crate::status::CallResult;
+use crate::status::{CallResult, invalid};
 use crate::table::read_table;
 
 /// Turns a callback's code into a result.
@@ -46,6 +46,10 @@ impl Callbacks {
         // SAFETY: the caller's promise.
         let ops = unsafe { read_table(ops, "ops") }?;
         check_flags(ops.flags, GRAPHMEM_OPS_NO_ALIASING | GRAPHMEM_OPS_WHOLE_TRANSFERS)?;
+        let (device, count) = (ops.device, ops.device_count);
+        if device >= count {
+            return Err(invalid(format!("`device` is {device}, but `device_count` is {count}")));
+        }
         Ok(Self(ops))
     }
 

@@ -1,5 +1,6 @@
-// Gives every call of the C ABI null, stale and mistyped handles, null outputs and bad values. Each
-// must fail with a message and write nothing. .ci/native checks that no call of the header is left out.
+// Gives the C ABI null, stale and mistyped handles, null outputs and bad values. Each call must fail
+// with a message and write nothing. tests/callbacks/arguments.cc has the calls over callbacks, and
+// .ci/native checks that no call of the header is left out.
 #include <graphmem.h>
 #include <hip/hip_runtime_api.h>
 #include <test_calls.h>

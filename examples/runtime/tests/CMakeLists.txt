@@ -46,6 +46,10 @@ endforeach()
 add_executable(conformance conformance.cc)
 target_link_libraries(conformance example_device)
 
+add_executable(callbacks ${repository}/tests/callbacks/main.cc)
+target_link_libraries(callbacks example_device)
+add_test(NAME callbacks COMMAND ${native}/each $<TARGET_FILE:callbacks>)
+
 foreach(device plain no_aliasing whole_transfers)
   set(on EXAMPLE_DEVICE=${device})
   add_random_runs(${device} 128 32 steps=100)
