@@ -43,6 +43,12 @@ impl Alloc {
         Self { label: Some(label.into()), ..self }
     }
 
+    #[inline]
+    pub(super) fn has_only_a_size(&self) -> bool {
+        let Self { size: _, peers, whole, label } = self;
+        peers.is_empty() && !whole && label.is_none()
+    }
+
     /// Tells a plan what it needs to know of the buffer beside its size. It is here for the C ABI's
     /// plans, and is no part of the stable API.
     #[doc(hidden)]

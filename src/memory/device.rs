@@ -69,6 +69,7 @@ impl DeviceMemory {
         Plan::new(self.pool.page_size(), self.policy).expect("a back end's page size suits a plan")
     }
 
+    #[inline]
     pub(super) fn check_peers(&self, alloc: &Alloc) -> Result<()> {
         let count = self.facts.device_count;
         match alloc.peers.iter().find(|&&peer| peer >= count) {
@@ -123,6 +124,7 @@ impl DeviceMemory {
     }
 
     /// The program has asked to free this buffer, so its address need not outlive its graph.
+    #[inline]
     pub(crate) fn note_free(&self, address: u64) {
         if self.lenient_frees {
             self.escapes.let_go(address);

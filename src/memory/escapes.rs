@@ -44,11 +44,13 @@ impl Sizes {
 pub(super) struct EscapeList(Mutex<Sizes>);
 
 impl EscapeList {
+    #[inline]
     pub(super) fn add(&self, buffer: Buffer) {
         let key = (buffer.address, buffer.node.index());
         self.0.lock().edits.push(ListEdit::Add(key, buffer.size));
     }
 
+    #[inline]
     pub(super) fn remove(&self, buffer: Buffer) {
         self.0.lock().edits.push(ListEdit::Remove((buffer.address, buffer.node.index())));
     }

@@ -22,6 +22,7 @@ pub(crate) enum FreeOwner {
 }
 
 /// The rule for one more free of `address`, in a graph that has this many allocs and frees there.
+#[inline]
 pub(crate) fn owner_of_next_free(address: u64, allocs: usize, frees: usize) -> Result<FreeOwner> {
     if allocs > frees {
         Ok(FreeOwner::ThisGraph)

@@ -116,8 +116,8 @@ impl<W> GraphMemory<W> {
     {
         self.check_room_for(1)?;
         let id = self.plan.add_work(deps)?;
-        self.nodes.push(GraphNode::Empty);
-        self.set_work(id, work);
+        self.expect_whole(&work);
+        self.nodes.push(GraphNode::Work(work));
         Ok(id)
     }
 
@@ -126,9 +126,7 @@ impl<W> GraphMemory<W> {
     where
         W: NodeWork,
     {
-        if work.needs_whole() {
-            self.expect_whole(work.touched());
-        }
+        self.expect_whole(&work);
         self.nodes[node.index()] = GraphNode::Work(work);
     }
 
@@ -143,9 +141,12 @@ impl<W> GraphMemory<W> {
             self.reserved.add(reservation, self.device.escapes());
             Ok::<_, Error>(base)
         })?;
-        alloc.describe(&mut self.plan, buffer.node).expect("it is one of the plan's buffers");
-        let is_plain = alloc == Alloc::new(alloc.size);
-        self.nodes.push(GraphNode::Alloc(if is_plain { None } else { Some(Arc::new(alloc)) }));
+        if alloc.has_only_a_size() {
+            self.nodes.push(GraphNode::Alloc(None));
+        } else {
+            alloc.describe(&mut self.plan, buffer.node).expect("it is one of the plan's buffers");
+            self.nodes.push(GraphNode::Alloc(Some(Arc::new(alloc))));
+        }
         self.declare(buffer);
         Ok(buffer)
     }

@@ -54,10 +54,12 @@ impl Reserved {
         self.reservations.push(Arc::new(published));
     }
 
+    #[inline]
     pub(super) fn add_escape(&mut self, buffer: Buffer) {
         self.unshared_escapes().add(buffer);
     }
 
+    #[inline]
     pub(super) fn remove_escape(&mut self, buffer: Buffer) {
         self.unshared_escapes().remove(buffer);
     }

@@ -15,10 +15,13 @@ pub(crate) trait NodeWork {
     fn needs_whole(&self) -> bool;
 }
 
-impl<W> GraphMemory<W> {
+impl<W: NodeWork> GraphMemory<W> {
     /// Flattening decides which buffers are whole. Knowing it now gives later ones better addresses.
-    pub(super) fn expect_whole(&mut self, touched: &[Range<u64>]) {
-        for bytes in touched {
+    pub(super) fn expect_whole(&mut self, work: &W) {
+        if !work.needs_whole() {
+            return;
+        }
+        for bytes in work.touched() {
             if let Some(buffer) = self.plan.buffer_holding(bytes.start, bytes.end - bytes.start) {
                 self.plan.keep_whole(buffer.node).expect("it is one of the plan's buffers");
             }
@@ -42,7 +45,7 @@ impl<W: NodeWork> Flat<'_, GraphMemory<W>> {
     /// Each launch checks the rest, which is noted here.
     pub(super) fn check_uses(&mut self) -> Result<()> {
         let (mut foreign, mut whole) = (Vec::new(), Vec::new());
-        for node in self.plan().nodes() {
+        for node in self.plan().work_nodes() {
             let Some(work) = self.work(node) else { continue };
             for bytes in work.touched() {
                 match self.plan().check_use(node, bytes.start, bytes.end - bytes.start)? {

@@ -15,6 +15,12 @@ impl Plan {
         self.dag.live().map(|node| self.dag.id(node))
     }
 
+    /// Those of its nodes that run something.
+    pub(crate) fn work_nodes(&self) -> impl Iterator<Item = NodeId> {
+        let work = self.dag.live().filter(|&node| self.roles[node] == NodeRole::Work);
+        work.map(|node| self.dag.id(node))
+    }
+
     /// The nodes that `node` depends on directly.
     pub fn dependencies(&self, node: NodeId) -> Result<&[NodeId], Error> {
         Ok(self.dag.deps(self.dag.find(node)?))
@@ -46,6 +52,7 @@ impl Plan {
     }
 
     /// The node that frees this alloc node's buffer.
+    #[inline]
     pub fn free_of(&self, alloc: NodeId) -> Option<NodeId> {
         let free = self.records[self.record_of(alloc).ok()?].free()?;
         Some(self.dag.id(free))
@@ -55,6 +62,7 @@ impl Plan {
         self.record_of(buffer).is_ok_and(|record| self.records[record].whole)
     }
 
+    #[inline]
     pub(super) fn record_of(&self, alloc: NodeId) -> Result<RecordIndex, Error> {
         match self.roles[self.dag.find(alloc)?] {
             NodeRole::Alloc(record) => Ok(record),

@@ -15,6 +15,7 @@ fn holds(record: &BufferRecord, first: u64, last: u64) -> bool {
 
 impl Plan {
     /// The newest buffer that starts at `address` and has no free node, else the newest that starts there.
+    #[inline]
     pub fn buffer_at(&self, address: u64) -> Option<Buffer> {
         Some(self.records[self.records.starting_at(address)?].buffer)
     }

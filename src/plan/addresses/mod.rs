@@ -89,6 +89,7 @@ impl Addresses {
         Ok(address)
     }
 
+    #[inline]
     pub(super) fn give_back(&mut self, buffer: Buffer, free: NodeIndex) {
         if buffer.node.index >= self.reusable_from {
             self.freed.push((buffer, free));
@@ -120,6 +121,7 @@ impl Addresses {
     }
 
     /// Which holes a buffer of `size` bytes may take.
+    #[inline]
     fn reuse(&self, trend: Trend, size: u64) -> Reuse {
         if self.policy == Policy::Unaliased {
             return Reuse::Any;
@@ -127,8 +129,10 @@ impl Addresses {
         // A young chain may yet branch, and a buffer of whole pages loses no memory by new addresses.
         let may_yet_branch = !trend.is_long_series();
         match trend.regime() {
-            Regime::Chain if may_yet_branch && size.is_multiple_of(self.page_size) => Reuse::None,
+            Regime::Chain if may_yet_branch && self.is_whole_pages(size) => Reuse::None,
             Regime::Branching if size >= self.page_size => Reuse::None,
+            // With no hole to judge, the limit is not worth working out.
+            Regime::Chain | Regime::Branching if self.packed.has_no_holes() => Reuse::Within(0),
             Regime::Chain | Regime::Branching => Reuse::Within(self.page_limit(size)),
             Regime::Crowded => Reuse::Any,
         }
@@ -136,11 +140,12 @@ impl Addresses {
 
     /// Memory is lent in whole pages, so a buffer that is to lend all of its own starts on one.
     fn alignment(&self, reuse: Reuse, size: u64) -> u64 {
-        if reuse == Reuse::None || size.is_multiple_of(self.page_size) {
-            self.page_size
-        } else {
-            ALIGNMENT
-        }
+        if reuse == Reuse::None || self.is_whole_pages(size) { self.page_size } else { ALIGNMENT }
+    }
+
+    /// A page's size is a power of two, and a division would show in the cost of an alloc.
+    fn is_whole_pages(&self, size: u64) -> bool {
+        size & (self.page_size - 1) == 0
     }
 
     /// The pages that reuse by a buffer of `size` bytes may cause to be held at once.

@@ -78,6 +78,7 @@ impl Dag {
     }
 
     /// The index of `node`, if it is a live node of this graph.
+    #[inline]
     pub(super) fn find(&self, node: NodeId) -> Result<NodeIndex, Error> {
         match self.deps.get(node.index) {
             Some(Some(_)) if self.id(node.index) == node => Ok(node.index),
@@ -94,6 +95,7 @@ impl Dag {
     }
 
     /// Whether [`Self::push`] may be called with `deps`.
+    #[inline]
     pub(super) fn admit(&self, deps: &[NodeId]) -> Result<(), Error> {
         if self.deps.len() >= MAX_NODES {
             return Err(Error::TooManyNodes);

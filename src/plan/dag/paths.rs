@@ -21,6 +21,7 @@ impl Dag {
     }
 
     /// Whether `a` would surely be an ancestor of a node with these dependencies.
+    #[inline]
     pub(in crate::plan) fn surely_reaches_any(&self, a: NodeIndex, deps: &[NodeId]) -> bool {
         deps.iter().any(|dep| self.surely_reaches(a, dep.index))
     }

@@ -62,6 +62,7 @@ impl BufferRecords {
         self.list.values().iter().filter(|record| record.fate != Fate::Removed)
     }
 
+    #[inline]
     pub(super) fn push(&mut self, buffer: Buffer) -> RecordIndex {
         let record = BufferRecord { buffer, fate: Fate::Escapes, whole: false };
         let index = self.list.push(record);
@@ -75,6 +76,7 @@ impl BufferRecords {
     }
 
     /// An escaping buffer may be freed or removed, and a freed one may escape again.
+    #[inline]
     pub(super) fn set_fate(&mut self, index: RecordIndex, fate: Fate) {
         let record = &mut self.list[index];
         debug_assert!(record.fate != Fate::Removed);
@@ -95,6 +97,7 @@ impl BufferRecords {
     }
 
     /// The newest escaping buffer that starts at `address`, else the newest that starts there.
+    #[inline]
     pub(super) fn starting_at(&self, address: u64) -> Option<RecordIndex> {
         self.starts.get_or_init(|| Starts::of(&self.list)).find(address, &self.list)
     }

@@ -31,6 +31,7 @@ impl Starts {
     }
 
     /// Adds the next record.
+    #[inline]
     pub(super) fn push(&mut self, record: &BufferRecord) {
         let newest = self.previous.next_index();
         let start =
@@ -41,6 +42,7 @@ impl Starts {
     }
 
     /// Call when a buffer has begun to escape, or has ceased to.
+    #[inline]
     pub(super) fn note_new_fate(&mut self, record: &BufferRecord) {
         let start = self.by_address.get_mut(&record.buffer.address).expect("it was pushed");
         match record.fate {
@@ -50,8 +52,12 @@ impl Starts {
     }
 
     /// The newest buffer there that escapes, else the newest.
+    #[inline]
     pub(super) fn find(&self, address: u64, records: &RecordList) -> Option<RecordIndex> {
         let start = self.by_address.get(&address)?;
+        if records[start.newest].fate == Fate::Escapes {
+            return Some(start.newest);
+        }
         let before = |&index: &RecordIndex| Some(self.previous[index]).filter(|&it| it != index);
         std::iter::successors(Some(start.newest), before).find(|&index| match records[index].fate {
             Fate::Escapes => true,

@@ -118,7 +118,7 @@ impl PackedRanges {
         let hole = self.holes.release(dag, range.clone(), free, bounds, largest);
         // A page falls idle once a hole covers all of it that was ever used.
         let touched = self.pages(&range);
-        let first = touched.start.max(hole.start.div_ceil(self.page_size));
+        let first = touched.start.max(self.first_page_from(hole.start));
         let end = if self.is_top(&hole) { touched.end } else { hole.end() / self.page_size };
         self.idle.release(first..touched.end.min(end));
         self.newest = range.start;
@@ -137,7 +137,7 @@ impl PackedRanges {
         request: &RangeRequest,
         reserve: impl FnOnce(u64) -> Result<u64, E>,
     ) -> Result<u64, E> {
-        let start = self.supply.unused().start.next_multiple_of(request.alignment);
+        let start = align_up(self.supply.unused().start, request.alignment);
         if start + request.size <= self.supply.unused().end {
             return Ok(start);
         }
@@ -175,13 +175,23 @@ impl PackedRanges {
         range.start >> shift..((range.end - 1) >> shift) + 1
     }
 
+    /// The number of the first page that starts at `address` or above.
+    fn first_page_from(&self, address: u64) -> u64 {
+        align_up(address, self.page_size) >> self.page_size.trailing_zeros()
+    }
+
     /// How many of the pages of `range` were never used.
     fn new_pages(&self, range: &Range<u64>) -> u64 {
         let unused = self.supply.unused();
         if unused.contains(&(range.end - 1)) {
-            self.pages(range).end - unused.start.div_ceil(self.page_size)
+            self.pages(range).end - self.first_page_from(unused.start)
         } else {
             0
         }
     }
+}
+
+/// `alignment` is a power of two, and a division would show in the cost of an alloc.
+fn align_up(address: u64, alignment: u64) -> u64 {
+    (address + alignment - 1) & !(alignment - 1)
 }
