@@ -203,14 +203,16 @@ typedef void *graphmem_node;
 // Results: a callback returns 0, or a code of yours, and then it has had no effect. The call that
 // made it returns that code and changes nothing, with three exceptions. After 2, a launch releases
 // idle memory and tries again. After `record_event` fails, the work is enqueued, so the call
-// succeeds and `synchronize` later stands in for the event. And memory that cannot be given back
-// stays counted and is tried again later; only a call that needs it gone fails.
+// succeeds; the next call that would query that event calls `synchronize` instead, whichever call
+// that is. And memory that cannot be given back stays counted and is tried again later; only a call
+// that needs it gone fails.
 //
 // Threads: a callback runs only on the thread that called graphmem, and under no lock of graphmem's.
 // Threads that call at once run callbacks at once. A callback must return, and not throw or jump.
 //
-// Your locks: you may hold one across a call, if the device's progress does not need it. Callbacks
-// must not let go of it meanwhile: another thread could take it, and wait here for this one.
+// Your locks: a thread may wait here for another thread's callback, `enqueue` and the log included.
+// So a lock that any callback takes, or lets go of, must be held across none of a pool's calls that
+// call back; or across all of them, and then never let go. The device's progress must not need it.
 //
 // Blocking: calls marked "Calls back" may block in a callback, or for another thread's such call.
 // Those marked "May wait" may also wait for the device's work. No other call on a pool or its plans
@@ -279,7 +281,7 @@ typedef struct graphmem_check_rig {
   size_t struct_size;
   // Two idle streams of the device that do not wait for each other.
   graphmem_stream streams[2];
-  // Enqueues a copy. One end is the device's memory, and the other plain host memory.
+  // Enqueues a copy. Either end may be plain host memory. If neither is, it does not block.
   int (*copy)(void *user, graphmem_stream stream, uint64_t to, uint64_t from, uint64_t size);
   // Enqueues a host function, as hipLaunchHostFunc does. Later work on the stream waits for it.
   int (*call)(void *user, graphmem_stream stream, void (*function)(void *data), void *data);
@@ -420,7 +422,7 @@ graphmem_status graphmem_backing_create(const struct graphmem_plan *plan,
 // GRAPHMEM_BACKING_AUTO_FREE), or if it uses or frees another plan's buffer that is not. A launch that
 // fails changes nothing, but for a changed clone's live buffer that it had to free first.
 //
-// Calls back; once warm, only `record_event`, and `wait_event` after a launch on another stream.
+// Calls back; once warm, only for its event.
 // May wait, where it must remap memory that is in use, or for up to GRAPHMEM_PATIENCE_US at its first.
 graphmem_status graphmem_backing_launch(struct graphmem_backing *backing,
                                         const struct graphmem_queue *queue,
@@ -496,8 +498,9 @@ graphmem_status graphmem_prepare_address(struct graphmem_allocator *allocator, c
 // Tests a table's callbacks, with no kernel. If they break a rule it gives 1, and
 // graphmem_last_error names the rule. A callback's own failure passes through.
 //
-// Calls back, and waits. It takes four pages and under a second, or five seconds more to report a
-// callback that blocks. A fault that makes a copy crash, such as a mapping with no access, crashes here.
+// Calls back, and waits. It takes about a second, or five more to report a callback that blocks. It
+// uses four pages, and asks `create` for far too much unless `largest_chunk` forbids that. A fault
+// that makes a copy crash, such as a mapping with no access, crashes here.
 graphmem_status graphmem_check_ops(const struct graphmem_memory_ops *ops,
                                    const struct graphmem_check_rig *rig);
 
@@ -563,8 +566,8 @@ graphmem_status graphmem_plan_list_peak(const struct graphmem_plan *plan,
                                         size_t capacity,
                                         size_t *count);
 
-// Describes the buffer of an alloc or a free node. For a free that was added with no alloc before
-// it in its plan, `alloc` is GRAPHMEM_NO_NODE.
+// Describes the buffer of an alloc or a free node. For the free of another plan's buffer, `alloc`
+// is GRAPHMEM_NO_NODE.
 graphmem_status graphmem_plan_buffer(const struct graphmem_plan *plan,
                                      graphmem_plan_node node,
                                      struct graphmem_buffer *buffer);

@@ -44,7 +44,10 @@ fn calling_back(
 ) -> graphmem_status {
     guard(|| {
         let found = find_backing(handle)?;
-        found.scope.calling_back(|| call(&found.backing.read()))
+        let scope = found.scope.clone();
+        let outcome = scope.calling_back(|| call(&found.backing.read()));
+        scope.drop_user(found);
+        outcome
     })
 }
 
@@ -75,7 +78,7 @@ pub unsafe extern "C" fn graphmem_backing_create(
 /// GRAPHMEM_BACKING_AUTO_FREE), or if it uses or frees another plan's buffer that is not. A launch that
 /// fails changes nothing, but for a changed clone's live buffer that it had to free first.
 ///
-/// Calls back; once warm, only `record_event`, and `wait_event` after a launch on another stream.
+/// Calls back; once warm, only for its event.
 /// May wait, where it must remap memory that is in use, or for up to GRAPHMEM_PATIENCE_US at its first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_backing_launch(

@@ -20,7 +20,7 @@ pub struct graphmem_check_rig {
     pub struct_size: usize,
     /// Two idle streams of the device that do not wait for each other.
     pub streams: [graphmem_stream; 2],
-    /// Enqueues a copy. One end is the device's memory, and the other plain host memory.
+    /// Enqueues a copy. Either end may be plain host memory. If neither is, it does not block.
     pub copy: Option<
         unsafe extern "C" fn(
             user: *mut c_void,
@@ -84,8 +84,9 @@ unsafe impl CheckRig for Rig {
 /// Tests a table's callbacks, with no kernel. If they break a rule it gives 1, and
 /// graphmem_last_error names the rule. A callback's own failure passes through.
 ///
-/// Calls back, and waits. It takes four pages and under a second, or five seconds more to report a
-/// callback that blocks. A fault that makes a copy crash, such as a mapping with no access, crashes here.
+/// Calls back, and waits. It takes about a second, or five more to report a callback that blocks. It
+/// uses four pages, and asks `create` for far too much unless `largest_chunk` forbids that. A fault
+/// that makes a copy crash, such as a mapping with no access, crashes here.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_check_ops(
     ops: *const graphmem_memory_ops,

@@ -144,8 +144,8 @@ pub unsafe extern "C" fn graphmem_plan_list_peak(
     })
 }
 
-/// Describes the buffer of an alloc or a free node. For a free that was added with no alloc before
-/// it in its plan, `alloc` is GRAPHMEM_NO_NODE.
+/// Describes the buffer of an alloc or a free node. For the free of another plan's buffer, `alloc`
+/// is GRAPHMEM_NO_NODE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphmem_plan_buffer(
     plan: *const graphmem_plan,

@@ -18,14 +18,16 @@ pub const GRAPHMEM_OPS_WHOLE_TRANSFERS: u64 = 2;
 /// Results: a callback returns 0, or a code of yours, and then it has had no effect. The call that
 /// made it returns that code and changes nothing, with three exceptions. After 2, a launch releases
 /// idle memory and tries again. After `record_event` fails, the work is enqueued, so the call
-/// succeeds and `synchronize` later stands in for the event. And memory that cannot be given back
-/// stays counted and is tried again later; only a call that needs it gone fails.
+/// succeeds; the next call that would query that event calls `synchronize` instead, whichever call
+/// that is. And memory that cannot be given back stays counted and is tried again later; only a call
+/// that needs it gone fails.
 ///
 /// Threads: a callback runs only on the thread that called graphmem, and under no lock of graphmem's.
 /// Threads that call at once run callbacks at once. A callback must return, and not throw or jump.
 ///
-/// Your locks: you may hold one across a call, if the device's progress does not need it. Callbacks
-/// must not let go of it meanwhile: another thread could take it, and wait here for this one.
+/// Your locks: a thread may wait here for another thread's callback, `enqueue` and the log included.
+/// So a lock that any callback takes, or lets go of, must be held across none of a pool's calls that
+/// call back; or across all of them, and then never let go. The device's progress must not need it.
 ///
 /// Blocking: calls marked "Calls back" may block in a callback, or for another thread's such call.
 /// Those marked "May wait" may also wait for the device's work. No other call on a pool or its plans

@@ -65,7 +65,10 @@ fn calling_back(
 ) -> graphmem_status {
     guard(|| {
         let pool = find_pool(handle)?;
-        pool.scope.calling_back(|| call(&pool.pool))
+        let scope = pool.scope.clone();
+        let outcome = scope.calling_back(|| call(&pool.pool));
+        scope.drop_user(pool);
+        outcome
     })
 }
 

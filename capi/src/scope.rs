@@ -77,7 +77,8 @@ impl PoolScope {
         self.inside(call)
     }
 
-    /// Drops a user of the pool. Only the last makes callbacks, and inside a call that is never this one.
+    /// Drops a user of the pool. The last one makes callbacks. A call drops its own hold here too, since
+    /// a callback or another thread may have destroyed all the rest meanwhile.
     pub(crate) fn drop_user<T>(&self, user: T) {
         self.inside(|| drop(user));
     }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::GraphPool;
-use crate::memory::{Alloc, GraphMemory, GraphNode, NodeWork};
-use crate::plan::{Buffer, Layout, MAX_BUFFER_BYTES, NodeId, Peak, Plan, Sharing};
+use crate::memory::{Alloc, FreeTarget, GraphMemory, GraphNode, NodeWork};
+use crate::plan::{self, Buffer, Layout, MAX_BUFFER_BYTES, NodeId, Peak, Plan, Sharing};
 use crate::pool::Reservation;
 use crate::{Error, Result};
 
@@ -82,8 +82,12 @@ impl PoolPlan {
 
     /// Adds the node that frees the buffer of the node `alloc`, which must precede it.
     pub fn add_free_of(&mut self, deps: &[NodeId], alloc: NodeId) -> Result<NodeId> {
-        let target = self.memory.free_target_of(alloc)?;
-        self.memory.add_free(deps, target)
+        let (GraphNode::Alloc(_), Some(buffer)) =
+            (self.memory.node(alloc)?, self.plan().buffer(alloc))
+        else {
+            return Err(plan::Error::NotAnAlloc { node: alloc }.into());
+        };
+        self.memory.add_free(deps, FreeTarget::Own(buffer))
     }
 
     /// Adds a node that runs `child` as it is now. Its buffers share memory with this plan's.

@@ -51,17 +51,6 @@ impl<W> GraphMemory<W> {
         }
     }
 
-    /// The same for the buffer of one of its alloc nodes.
-    pub(crate) fn free_target_of(&self, alloc: NodeId) -> Result<FreeTarget> {
-        let (GraphNode::Alloc(_), Some(buffer)) = (self.node(alloc)?, self.plan.buffer(alloc))
-        else {
-            return Err(plan::Error::NotAnAlloc { node: alloc }.into());
-        };
-        let frees = usize::from(self.freed_addresses.contains(&buffer.address));
-        owner_of_next_free(buffer.address, 1, frees)?;
-        Ok(FreeTarget::Own(buffer))
-    }
-
     fn foreign_buffer_at(&self, address: u64) -> Result<Bounds> {
         let is_inside_own = self.plan.buffer_holding(address, 1).is_some();
         if !is_inside_own {
@@ -79,8 +68,7 @@ impl<W> GraphMemory<W> {
         match target {
             FreeTarget::Own(buffer) => {
                 let id = self.plan.add_free(deps, buffer.node)?;
-                self.nodes.push(GraphNode::Free);
-                self.retract(buffer);
+                self.note_own_free(buffer);
                 Ok(id)
             }
             FreeTarget::Foreign(bounds) => self.add_free_at(deps, bounds),
@@ -88,20 +76,22 @@ impl<W> GraphMemory<W> {
     }
 
     /// As [`Self::add_free`], where the edge from the alloc may come later, as the vendors allow.
-    /// Flattening refuses the graph if it has not.
+    /// Instantiation refuses the graph if it has not.
     pub(crate) fn add_free_in_any_order(
         &mut self,
         deps: &[NodeId],
         target: FreeTarget,
     ) -> Result<NodeId> {
-        match self.add_free(deps, target) {
-            Err(Error::Plan(plan::Error::FreeBeforeAlloc { buffer })) => {
-                let id = self.add_free_at(deps, buffer.into())?;
-                self.retract(buffer);
-                Ok(id)
-            }
-            outcome => outcome,
-        }
+        let FreeTarget::Own(buffer) = target else { return self.add_free(deps, target) };
+        self.check_room_for(1)?;
+        let id = self.plan.add_free_in_any_order(deps, buffer.node)?;
+        self.note_own_free(buffer);
+        Ok(id)
+    }
+
+    fn note_own_free(&mut self, buffer: Buffer) {
+        self.nodes.push(GraphNode::Free);
+        self.retract(buffer);
     }
 
     /// Notes a free that the real graph has, and that was not added here. A second is then refused.
@@ -117,15 +107,5 @@ impl<W> GraphMemory<W> {
         self.nodes.push(GraphNode::FreeAt(bounds, self.device.pool().reservation_at(bounds.start)));
         self.freed_addresses.insert(bounds.start);
         Ok(id)
-    }
-
-    /// Undoes what adding a [`GraphNode::FreeAt`] did.
-    pub(super) fn forget_free_at(&mut self, address: u64) {
-        self.freed_addresses.remove(&address);
-        if let Some(buffer) = self.plan.buffer_at(address)
-            && self.plan.free_of(buffer.node).is_none()
-        {
-            self.declare(buffer);
-        }
     }
 }

@@ -167,7 +167,9 @@ impl<W> GraphMemory<W> {
         match (self.replace(node, GraphNode::Empty), buffer) {
             (GraphNode::Alloc(_), Some(buffer)) => self.retract(buffer),
             (GraphNode::Free, Some(buffer)) => self.declare(buffer),
-            (GraphNode::FreeAt(bounds, _), _) => self.forget_free_at(bounds.start),
+            (GraphNode::FreeAt(bounds, _), _) => {
+                self.freed_addresses.remove(&bounds.start);
+            }
             _ => {}
         }
         Ok(())

@@ -107,6 +107,9 @@ fn a_free_may_get_the_edge_from_its_alloc_later_but_must_get_it() -> Result<()> 
     assert!(free(&mut graph, &[a.node], a).unwrap_err().to_string().contains("double free"));
     let unordered = Error::Plan(plan::Error::FreeBeforeAlloc { buffer: a });
     assert_eq!(instantiate(&graph).unwrap_err(), unordered);
+    // Or the free would be left to name a clone's buffer.
+    let has_free = plan::Error::AllocHasFree { buffer: a, free: freed };
+    assert_eq!(graph.remove_node(a.node), Err(has_free.into()));
 
     graph.add_edge(a.node, freed)?;
     assert_eq!(instantiate(&graph)?.layout().escapes(), []);

@@ -146,20 +146,52 @@ impl Plan {
 
     /// Adds the node that frees the buffer of the alloc node `buffer`, which must precede it.
     pub fn add_free(&mut self, deps: &[NodeId], buffer: NodeId) -> Result<NodeId, Error> {
+        let (record, buffer) = self.admit_free(deps, buffer)?;
+        if !self.follows_alloc(deps, buffer) {
+            return Err(Error::FreeBeforeAlloc { buffer });
+        }
+        let free = self.push_free(deps, record);
+        self.addresses.give_back(buffer, free.index);
+        Ok(free)
+    }
+
+    /// As [`Self::add_free`], where the edge from the alloc may come later. A layout fails if it has not.
+    pub(crate) fn add_free_in_any_order(
+        &mut self,
+        deps: &[NodeId],
+        buffer: NodeId,
+    ) -> Result<NodeId, Error> {
+        let (record, buffer) = self.admit_free(deps, buffer)?;
+        let is_ordered = self.follows_alloc(deps, buffer);
+        let free = self.push_free(deps, record);
+        if is_ordered {
+            self.addresses.give_back(buffer, free.index);
+        } else {
+            self.addresses.expect_edge(buffer, free.index);
+        }
+        Ok(free)
+    }
+
+    fn follows_alloc(&self, deps: &[NodeId], buffer: Buffer) -> bool {
+        let follows = |dep: &NodeId| self.dag.reaches(buffer.node.index, dep.index);
+        deps.contains(&buffer.node) || deps.iter().any(follows)
+    }
+
+    fn push_free(&mut self, deps: &[NodeId], record: RecordIndex) -> NodeId {
+        let free = self.push(deps, NodeRole::Free(record));
+        self.records.set_fate(record, Fate::FreedBy(free.index));
+        free
+    }
+
+    #[inline]
+    fn admit_free(&self, deps: &[NodeId], buffer: NodeId) -> Result<(RecordIndex, Buffer), Error> {
         self.dag.admit(deps)?;
         let record = self.record_of(buffer)?;
         let buffer = self.records[record].buffer;
         if let Some(free) = self.records[record].free() {
             return Err(Error::DoubleFree { buffer, free: self.dag.id(free) });
         }
-        let follows_alloc = |dep: &NodeId| self.dag.reaches(buffer.node.index, dep.index);
-        if !deps.contains(&buffer.node) && !deps.iter().any(follows_alloc) {
-            return Err(Error::FreeBeforeAlloc { buffer });
-        }
-        let free = self.push(deps, NodeRole::Free(record));
-        self.records.set_fate(record, Fate::FreedBy(free.index));
-        self.addresses.give_back(buffer, free.index);
-        Ok(free)
+        Ok((record, buffer))
     }
 
     /// Asks that the pages of this alloc node's buffer lie in a single mapping, on a piece marked

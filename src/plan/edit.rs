@@ -7,7 +7,9 @@ use super::{Error, NodeId, Plan};
 impl Plan {
     /// Makes `to` depend on `from`, whichever was made first.
     pub fn add_edge(&mut self, from: NodeId, to: NodeId) -> Result<(), Error> {
-        self.dag.add_edge(from, to)
+        self.dag.add_edge(from, to)?;
+        self.addresses.note_edge_to(&self.dag, to.index);
+        Ok(())
     }
 
     /// Removes an edge. If buffers relied on its order, [`layout`](Self::layout) fails until that is restored.

@@ -1,6 +1,7 @@
 // graphmem_check_ops names each fault that is planted in sound callbacks.
 #include <sys/mman.h>
 
+#include <mutex>
 #include <set>
 
 #include "harness.h"
@@ -108,6 +109,33 @@ CASE(a_synchronize_event_that_does_not_wait_is_caught) {
 
 CASE(a_wait_that_orders_nothing_is_caught) {
   CATCHES("`wait_event` makes later work", ops.wait_event = [](void*, void*, void*) { return 0; });
+}
+
+// As on CUDA, whose host functions all run on one thread.
+static void run_host_functions_in_turn(graphmem_check_rig& rig) {
+  rig.call = [](void*, void* stream, void (*function)(void*), void* data) {
+    static_cast<device::Queue*>(stream)->push([=] {
+      static std::mutex turn;
+      const std::lock_guard held(turn);
+      function(data);
+    });
+    return 0;
+  };
+}
+
+CASE(host_functions_that_take_turns_hide_no_missing_wait) {
+  OK(check_with([](auto&, auto& rig) { run_host_functions_in_turn(rig); }));
+  CATCHES("`wait_event` makes later work", run_host_functions_in_turn(rig),
+          ops.wait_event = [](void*, void*, void*) { return 0; });
+}
+
+CASE(a_wait_that_follows_later_records_is_caught) {
+  CATCHES("whatever is recorded later", ops.wait_event = [](void*, void* stream, void* event) {
+    static_cast<device::Queue*>(stream)->push([=] { device::Marker(marker_of(event)).wait(); });
+    return 0;
+  });
+  // Its stream waits for itself for ever.
+  std::_Exit(0);
 }
 
 CASE(a_synchronize_of_one_stream_is_caught) {

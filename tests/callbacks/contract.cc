@@ -82,8 +82,10 @@ CASE(a_backing_may_be_destroyed_but_not_updated_during_its_launch) {
   graphmem::Pool pool = new_pool(spy.ops());
   Chain chain(pool);
   const graphmem_range scratch{chain.alloc(2 * MiB), 2 * MiB};
-  chain.free(scratch.address);
   graphmem::Backing backing = chain.back();
+  bool has_warned = false;
+  const auto log = [](void* user, uint32_t, const char*) { *static_cast<bool*>(user) = true; };
+  OK(graphmem_pool_set_log(pool.get(), GRAPHMEM_LOG_WARN, log, &has_warned));
   OK(graphmem::launch(backing.get(), nullptr, [&] {
     REFUSED(graphmem_backing_update(backing.get(), chain.plan.get()), 401, "another call is using it");
     backing.reset();
@@ -92,7 +94,8 @@ CASE(a_backing_may_be_destroyed_but_not_updated_during_its_launch) {
     write(scratch, 1);
     return 0;
   }));
-  HOLDS(spy.has_everything_back());
+  // The buffer was never freed.
+  HOLDS(spy.has_everything_back() && has_warned);
 }
 
 CASE(a_forked_child_is_refused_and_makes_no_callback) {

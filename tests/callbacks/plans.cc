@@ -75,6 +75,24 @@ CASE(a_use_must_lie_within_its_buffers_life) {
   OK(launch_nothing(reader.back(), nullptr));
 }
 
+CASE(a_free_whose_edge_comes_later_is_still_its_allocs) {
+  graphmem_memory_ops ops = plain_ops;
+  ops.flags = GRAPHMEM_OPS_NO_ALIASING;
+  Chain chain(new_pool(ops));
+  graphmem_plan* const plan = chain.plan.get();
+  for (int i = 0; i < 20; i++) {
+    const uint64_t address = chain.alloc(8 * MiB);
+    const graphmem_plan_node alloc = chain.last;
+    OK(graphmem_plan_add_free_address(plan, nullptr, 0, address, &chain.last));
+    graphmem_buffer buffer;
+    OK(graphmem_plan_buffer(plan, alloc, &buffer));
+    HOLDS(buffer.free == chain.last);
+    HOLDS(graphmem_plan_remove_node(plan, alloc) == 1);
+    OK(graphmem_plan_add_edge(plan, alloc, chain.last));
+  }
+  HOLDS(figure(chain.plan, GRAPHMEM_PLAN_FOOTPRINT) == 8 * MiB);
+}
+
 CASE(peers_and_the_largest_chunk_reach_the_callbacks) {
   static std::vector<uint32_t> granted;
   graphmem_memory_ops ops = plain_ops;

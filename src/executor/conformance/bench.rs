@@ -1,6 +1,6 @@
 //! What a check has taken from the device, so that it all goes back whatever the check finds.
 //!
-//! It waits by host functions alone, since the events are under test.
+//! It learns that work has ended from host functions alone, since the events are under test.
 
 use std::ops::Range;
 
@@ -26,6 +26,10 @@ pub(super) struct Bench<'a> {
     mappings: Vec<Range<u64>>,
     events: Vec<RawEvent>,
     gates: Vec<Gate>,
+    /// A runtime may hold work back until an event is recorded after it. This one serves for that.
+    nudge: Option<RawEvent>,
+    /// A stream has failed to finish, so nothing can be given back.
+    is_stuck: bool,
     /// The host's end of each copy. It is freed only once the streams are known to be idle.
     words: Vec<*mut u64>,
 }
@@ -37,7 +41,20 @@ impl<'a> Bench<'a> {
         rig: &'a dyn CheckRig,
     ) -> Self {
         let (reservations, chunks, mappings, events, gates, words) = Default::default();
-        Self { memory, options, rig, reservations, chunks, mappings, events, gates, words }
+        let (nudge, is_stuck) = (None, false);
+        Self {
+            memory,
+            options,
+            rig,
+            reservations,
+            chunks,
+            mappings,
+            events,
+            gates,
+            nudge,
+            is_stuck,
+            words,
+        }
     }
 
     pub(super) fn reserve(&mut self, size: u64) -> Result<u64> {
@@ -115,22 +132,43 @@ impl<'a> Bench<'a> {
         word
     }
 
-    fn copy(&self, to: u64, from: u64) -> Result<()> {
+    fn copy(&mut self, to: u64, from: u64) -> Result<()> {
         let [stream, _] = self.rig.streams();
-        // SAFETY: neither a word nor a mapping goes before the stream is seen to be idle.
-        unsafe { self.rig.copy(stream, to, from, WORD) }?;
+        self.enqueue_copy(stream, to, from)?;
         self.finish(stream)
     }
 
-    fn finish(&self, stream: RawStream) -> Result<()> {
-        let end = Gate::enqueue_open(self.rig, stream, || ())?;
-        require(end.ends_in_time(), "a stream runs its work without being waited for")
+    /// Each address is that of a word from [`Self::new_word`], or lies in a mapping.
+    pub(super) fn enqueue_copy(&self, stream: RawStream, to: u64, from: u64) -> Result<()> {
+        // SAFETY: neither a word nor a mapping goes before the streams are seen to be idle.
+        unsafe { self.rig.copy(stream, to, from, WORD) }
+    }
+
+    fn finish(&mut self, stream: RawStream) -> Result<()> {
+        self.finish_or_break(stream, "a stream runs its work once an event is recorded after it")
+    }
+
+    /// Waits for the stream. If it does not end in time, that breaks `rule`.
+    pub(super) fn finish_or_break(&mut self, stream: RawStream, rule: &str) -> Result<()> {
+        let nudge = match self.nudge {
+            Some(event) => event,
+            None => self.create_event()?,
+        };
+        self.nudge = Some(nudge);
+        let end = Gate::enqueue_open(self.rig, stream)?;
+        // SAFETY: the bench keeps the event, and the rig the stream.
+        unsafe { self.memory.record_event(nudge, stream) }?;
+        self.is_stuck = !end.ends_in_time();
+        require(!self.is_stuck, rule)
     }
 
     /// Gives everything back, and reports the first failure. Under unfinished work it leaks instead.
-    pub(super) fn clear(self) -> Result<()> {
+    pub(super) fn clear(mut self) -> Result<()> {
         for gate in &self.gates {
             gate.open();
+        }
+        if self.is_stuck {
+            return Ok(());
         }
         for stream in self.rig.streams() {
             self.finish(stream)?;

@@ -1,7 +1,5 @@
 //! The rules for events and waits.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -11,6 +9,14 @@ use super::require;
 use crate::Result;
 use crate::backend::{RawEvent, RawStream};
 
+/// When the stream that waits comes to its wait.
+#[derive(Clone, Copy)]
+enum Follower {
+    Idle,
+    /// Only after the event has been recorded again.
+    Late,
+}
+
 pub(super) fn check(bench: &mut Bench<'_>) -> Result<()> {
     let event = bench.create_event()?;
     require(query(bench, event)?, "an event reads as passed until it is recorded")?;
@@ -18,7 +24,8 @@ pub(super) fn check(bench: &mut Bench<'_>) -> Result<()> {
     let [first, second] = bench.rig.streams();
     check_synchronize_event(bench, event, first)?;
     check_query(bench, event, second)?;
-    check_wait(bench, event)?;
+    check_wait(bench, event, Follower::Idle)?;
+    check_wait(bench, event, Follower::Late)?;
     check_synchronize(bench, [first, second])?;
     check_synchronize(bench, [second, first])
 }
@@ -69,28 +76,40 @@ fn check_query(bench: &mut Bench<'_>, event: RawEvent, stream: RawStream) -> Res
     require(gate.has_ended(), "`query_event` says passed only once the work has ended, not begun")
 }
 
-fn check_wait(bench: &mut Bench<'_>, event: RawEvent) -> Result<()> {
+/// The leader copies a word behind a gate, and the follower copies it on after its wait. Copies are
+/// the witnesses, since a runtime may run all host functions in turn, which would order them anyway.
+fn check_wait(bench: &mut Bench<'_>, event: RawEvent, follower_is: Follower) -> Result<()> {
     let [leader, follower] = bench.rig.streams();
-    // The follower reaches its wait only after the event has been recorded again.
-    let delay = bench.hold(follower)?;
-    let gate = record_behind_gate(bench, event, leader)?;
+    let page = bench.memory.page_size();
+    let (base, chunk) = (bench.reserve(page)?, bench.create(page)?);
+    bench.map(base, &[chunk])?;
+    let [source, between, target] = [base, base + 8, base + 16];
+    for (address, value) in [(source, 1), (between, 2), (target, 3)] {
+        bench.write(address, value)?;
+    }
+
+    let delay = match follower_is {
+        Follower::Idle => None,
+        Follower::Late => Some(bench.hold(follower)?),
+    };
+    let gate = bench.hold(leader)?;
+    bench.enqueue_copy(leader, between, source)?;
+    require(!gate.was_forced(), "the rig's copy within the device does not block")?;
+    record(bench, event, leader)?;
     // SAFETY: the bench keeps the event, and the rig the stream.
     unsafe { bench.memory.wait_event(follower, event) }?;
     require(!gate.was_forced(), "`wait_event` does not block the calling thread")?;
-    let was_early = Arc::new(AtomicBool::new(false));
-    let look = {
-        let (gate, was_early) = (gate.clone(), was_early.clone());
-        move || was_early.store(!gate.has_ended(), SeqCst)
-    };
-    let witness = Gate::enqueue_open(bench.rig, follower, look)?;
+    bench.enqueue_copy(follower, target, between)?;
     record(bench, event, follower)?;
 
-    delay.open();
+    if let Some(delay) = delay {
+        delay.open();
+    }
     sleep(2 * HEAD_START);
     gate.open();
     let rule = "`wait_event` waits for the record before it, whatever is recorded later";
-    require(witness.ends_in_time(), rule)?;
-    require(!was_early.load(SeqCst), "`wait_event` makes later work on its stream wait")
+    bench.finish_or_break(follower, rule)?;
+    require(bench.read(target)? == 1, "`wait_event` makes later work on its stream wait")
 }
 
 /// The second stream ends last.

@@ -43,19 +43,11 @@ impl Gate {
         Ok(gate)
     }
 
-    /// A gate that holds nothing up: it calls `look`, and ends.
-    pub(super) fn enqueue_open(
-        rig: &dyn CheckRig,
-        stream: RawStream,
-        look: impl FnOnce() + Send + 'static,
-    ) -> Result<Self> {
+    /// A gate that holds nothing up, and only tells when the stream has reached it.
+    pub(super) fn enqueue_open(rig: &dyn CheckRig, stream: RawStream) -> Result<Self> {
         let gate = Self::default();
         let copy = gate.clone();
-        let pass = move || {
-            look();
-            copy.end();
-        };
-        rig.call(stream, Box::new(pass))?;
+        rig.call(stream, Box::new(move || copy.end()))?;
         Ok(gate)
     }
 

@@ -19,7 +19,7 @@ pub unsafe trait CheckRig {
     /// Two idle streams of the device that do not wait for each other, and outlast the check.
     fn streams(&self) -> [RawStream; 2];
 
-    /// Enqueues a copy. One end is the device's memory, and the other plain host memory.
+    /// Enqueues a copy. Either end may be plain host memory. If neither is, it does not block.
     ///
     /// # Safety
     ///
@@ -32,8 +32,9 @@ pub unsafe trait CheckRig {
 
 /// Tests `memory` for a pool with these options, and names the first rule that it breaks. A call's own failure passes through.
 ///
-/// It takes four pages and under a second, or five seconds more to report a call that blocks. A
-/// fault that makes a copy crash, such as a mapping with no access, crashes here too.
+/// It takes about a second, or five more to report a call that blocks. It uses four pages, and asks
+/// for far too much unless the largest chunk forbids that. A fault that makes a copy crash, such as a
+/// mapping with no access, crashes here too.
 pub fn check_memory(
     memory: &dyn VirtualMemory,
     options: GraphPoolOptions,

@@ -9,6 +9,8 @@ mod packed;
 mod regime;
 mod supply;
 
+use std::collections::BTreeMap;
+
 use super::dag::Dag;
 use super::index::{NodeIndex, TypedIndex};
 use super::tuning::{CROWDED_DETOURS, DETOURS_PER_PERMILLE, FREE_DETOURS, SLACK_PERMILLE};
@@ -26,6 +28,8 @@ pub(super) struct Addresses {
     trend: Trend,
     /// Buffers freed since the last alloc, with their frees. A free that no alloc follows costs nothing.
     freed: Vec<(Buffer, NodeIndex)>,
+    /// By their frees: buffers that keep their addresses, since those do not yet follow their allocs.
+    unordered: BTreeMap<NodeIndex, Buffer>,
     /// The addresses of buffers older than this node are never given out again.
     reusable_from: NodeIndex,
     /// The last alloc or free node.
@@ -45,6 +49,7 @@ impl Addresses {
             exact: ExactRanges::new(page_size),
             trend: Trend::default(),
             freed: Vec::new(),
+            unordered: BTreeMap::new(),
             reusable_from: NodeIndex::new(0),
             latest: None,
             live_bytes: 0,
@@ -97,6 +102,20 @@ impl Addresses {
         }
     }
 
+    /// Gives the buffer back once an edge to `free` puts that after its alloc.
+    pub(super) fn expect_edge(&mut self, buffer: Buffer, free: NodeIndex) {
+        self.unordered.insert(free, buffer);
+    }
+
+    pub(super) fn note_edge_to(&mut self, dag: &Dag, node: NodeIndex) {
+        if let Some(&buffer) = self.unordered.get(&node)
+            && dag.surely_reaches(buffer.node.index, node)
+        {
+            self.unordered.remove(&node);
+            self.give_back(buffer, node);
+        }
+    }
+
     pub(super) fn note_whole(&mut self, size: u64) {
         self.whole_bytes = self.whole_bytes.saturating_add(size);
     }
@@ -106,6 +125,7 @@ impl Addresses {
         self.packed.forget();
         self.exact.forget();
         self.freed.clear();
+        self.unordered.clear();
         self.reusable_from = node;
         self.latest = None;
         self.live_bytes = 0;
