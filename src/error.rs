@@ -167,7 +167,6 @@ impl Error {
         }
     }
 
-    #[cfg(any(feature = "cuda", feature = "hip"))]
     pub(crate) fn is_out_of_memory(&self) -> bool {
         self.hip_code() == hip_code::OUT_OF_MEMORY
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{GraphPool, PoolPlan};
-use crate::memory::{ExecMemory, Reserved};
+use crate::memory::{ExecMemory, Occasion, Reserved};
 use crate::plan::Layout;
 use crate::pool::{Fence, Queue};
 use crate::{Error, ExecOptions, Result};
@@ -24,9 +24,13 @@ impl PlanBacking {
     /// Checks the plan and lays it out. It takes no memory until it is launched or uploaded, and
     /// later changes to the plan do not affect it.
     pub fn new(plan: &PoolPlan, options: ExecOptions) -> Result<Self> {
+        Self::on(Occasion::Instantiation, plan, options)
+    }
+
+    fn on(occasion: Occasion, plan: &PoolPlan, options: ExecOptions) -> Result<Self> {
         let mut flat = plan.memory.flatten()?;
         let layout = flat.lay_out()?;
-        let memory = flat.back(layout, options.into())?;
+        let memory = flat.back(layout, options.into(), occasion)?;
         let reserved = plan.memory.reserved_with_children();
         Ok(Self { pool: plan.pool.clone(), options, memory, reserved })
     }
@@ -58,7 +62,7 @@ impl PlanBacking {
         if !Arc::ptr_eq(&self.pool.0, &plan.pool.0) {
             return Err(Error::WrongDevice { what: "plan" });
         }
-        let new = Self::new(plan, self.options)?;
+        let new = Self::on(Occasion::Update, plan, self.options)?;
         self.memory.update(new.memory);
         self.reserved = new.reserved;
         Ok(())

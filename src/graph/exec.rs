@@ -9,7 +9,7 @@ use super::driver_exec::DriverExec;
 use super::schedule::ExecSchedule;
 use crate::Result;
 use crate::backend::ExecHandle;
-use crate::memory::{ExecFlags, ExecMemory};
+use crate::memory::{ExecFlags, ExecMemory, Occasion};
 use crate::plan::{Layout, NodeId};
 use crate::pool::Fences;
 use crate::runtime::{Stream, forbid_in_host_fn, tracked};
@@ -73,7 +73,8 @@ impl Graph {
     /// or upload. Later changes to the graph do not affect it.
     pub fn instantiate_with(&self, options: ExecOptions) -> Result<Exec> {
         let mut driver_exec = DriverExec::default();
-        let (schedule, memory) = self.prepare(options, &mut driver_exec, &Fences::default())?;
+        let (schedule, memory) =
+            self.prepare(options, Occasion::Instantiation, &mut driver_exec, &Fences::default())?;
         Ok(Exec {
             graph: self.clone(),
             first_nodes: Vec::new(),
@@ -88,11 +89,12 @@ impl Graph {
     fn prepare(
         &self,
         options: ExecOptions,
+        occasion: Occasion,
         driver_exec: &mut DriverExec,
         running: &Fences,
     ) -> Result<(ExecSchedule, ExecMemory)> {
         forbid_in_host_fn("instantiate or update")?;
-        let (schedule, memory) = self.compile(options.into())?;
+        let (schedule, memory) = self.compile(options.into(), occasion)?;
         driver_exec.is_current = false;
         if !schedule.needs_mappings() {
             let graveyard = self.device.graveyard();
@@ -167,7 +169,7 @@ impl Exec {
     pub(super) fn rebuild(&mut self, graph: Option<&Graph>) -> Result<()> {
         let (source, running) = (graph.unwrap_or(&self.graph), self.memory.launches());
         let (schedule, memory) =
-            source.prepare(self.options, self.driver_exec.get_mut(), &running)?;
+            source.prepare(self.options, Occasion::Update, self.driver_exec.get_mut(), &running)?;
         self.schedule = schedule;
         self.memory.update(memory);
         if let Some(graph) = graph {

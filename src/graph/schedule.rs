@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Graph;
 use super::operation::Operation;
 use crate::Result;
-use crate::memory::{ExecFlags, ExecMemory, Nodes};
+use crate::memory::{ExecFlags, ExecMemory, Nodes, Occasion};
 use crate::runtime::Storage;
 
 /// The work of a graph, with no memory nodes.
@@ -39,7 +39,11 @@ impl ExecSchedule {
 
 impl Graph {
     /// Checks the graph, and splits it into its work and its memory.
-    pub(super) fn compile(&self, flags: ExecFlags) -> Result<(ExecSchedule, ExecMemory)> {
+    pub(super) fn compile(
+        &self,
+        flags: ExecFlags,
+        occasion: Occasion,
+    ) -> Result<(ExecSchedule, ExecMemory)> {
         let mut flat = self.memory.flatten()?;
         let layout = flat.lay_out()?;
         let steps = flat.plan().contract();
@@ -58,6 +62,6 @@ impl Graph {
             tracked: Vec::new(),
         };
         schedule.find_tracked();
-        Ok((schedule, flat.back(layout, flags)?))
+        Ok((schedule, flat.back(layout, flags, occasion)?))
     }
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::escapes::DeviceEscapes;
+use super::nook::DeviceNooks;
+use super::spares::Spares;
 use super::{Alloc, Bounds};
 use crate::plan::{Plan, Policy};
 use crate::pool::{Pool, Queue};
@@ -29,14 +31,33 @@ pub(crate) struct DeviceMemory {
     /// Whether it is harmless to free a buffer that is not live, as a garbage collector may.
     lenient_frees: bool,
     escapes: Arc<DeviceEscapes>,
+    keeps_spares: bool,
+    spares: Arc<Spares>,
+    nooks: DeviceNooks,
     /// Whether null is some buffer's address. Until it is, freeing it is a mistake.
     has_empty_buffer: AtomicBool,
 }
 
 impl DeviceMemory {
     pub(crate) fn new(pool: Pool, policy: Policy, facts: DeviceFacts) -> Self {
-        let (escapes, has_empty_buffer) = Default::default();
-        Self { pool, policy, facts, lenient_frees: false, escapes, has_empty_buffer }
+        let (escapes, spares, nooks, has_empty_buffer) = Default::default();
+        Self {
+            pool,
+            policy,
+            facts,
+            lenient_frees: false,
+            escapes,
+            keeps_spares: true,
+            spares,
+            nooks,
+            has_empty_buffer,
+        }
+    }
+
+    /// Whether a new graph may get addresses that are still mapped for an old one.
+    #[cfg(any(feature = "cuda", feature = "hip"))]
+    pub(crate) fn with_spares(self, keeps_spares: bool) -> Self {
+        Self { keeps_spares, ..self }
     }
 
     /// A late free must not reach a stranger's buffer, so with lenient frees an escaping buffer's
@@ -63,6 +84,18 @@ impl DeviceMemory {
 
     pub(super) fn escapes(&self) -> &Arc<DeviceEscapes> {
         &self.escapes
+    }
+
+    pub(super) fn keeps_spares(&self) -> bool {
+        self.keeps_spares
+    }
+
+    pub(super) fn spares(&self) -> &Arc<Spares> {
+        &self.spares
+    }
+
+    pub(super) fn nooks(&self) -> &DeviceNooks {
+        &self.nooks
     }
 
     pub(super) fn new_plan(&self) -> Plan {

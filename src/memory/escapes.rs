@@ -60,6 +60,11 @@ impl EscapeList {
         Self(Mutex::new(Sizes { applied, edits: Vec::new() }))
     }
 
+    /// Whether some buffer's size passes the test.
+    pub(super) fn any(&self, test: impl Fn(u64) -> bool) -> bool {
+        self.0.lock().current().values().any(|&size| test(size))
+    }
+
     fn find(&self, address: u64) -> Option<Bounds> {
         let mut sizes = self.0.lock();
         let (&(start, _), &size) = sizes.current().range(..=(address, usize::MAX)).next_back()?;

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 
-use super::{Flat, Nodes};
+use super::spares::{Backed, SpareOwner};
+use super::{Flat, Nodes, Occasion};
 use crate::Result;
 use crate::plan::Layout;
-use crate::pool::{Backing, Fence, Fences, LaunchOptions, Queue, Reservation};
+use crate::pool::{Fence, Fences, LaunchOptions, Queue, Reservation};
 
 /// What an instantiation may ask of memory.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +21,9 @@ pub(crate) struct ExecFlags {
 
 /// The memory of the graph that an exec runs now.
 pub(crate) struct ExecMemory {
-    backing: Backing,
+    own: Backed,
+    /// None if it keeps none.
+    spares: Option<SpareOwner>,
     auto_free_on_launch: bool,
     lenient_frees: bool,
     /// What each launch does with other graphs' buffers.
@@ -34,11 +37,19 @@ pub(crate) struct ExecMemory {
 
 impl<G: Nodes> Flat<'_, G> {
     /// Makes the memory of an exec from the plan's layout. It takes no chunk until it is launched.
-    pub(crate) fn back(self, layout: Layout, flags: ExecFlags) -> Result<ExecMemory> {
-        let reservations: Vec<_> = self.reservations.into_values().cloned().collect();
-        let options = self.peer_access.pinned(flags.pinned);
+    pub(crate) fn back(
+        self,
+        layout: Layout,
+        flags: ExecFlags,
+        occasion: Occasion,
+    ) -> Result<ExecMemory> {
+        let reservations: Vec<_> = self.reservations.values().map(|&it| it.clone()).collect();
+        let backing = self.backing(layout, &reservations, flags, occasion)?;
+        let first_size = self.plan().buffers().next().map_or(0, |buffer| buffer.size);
+        let keeps_spares = self.device.keeps_spares() && !flags.pinned;
         Ok(ExecMemory {
-            backing: self.device.pool().back(layout, &reservations, options)?,
+            own: Backed { backing, reservations, first_size },
+            spares: keeps_spares.then(|| SpareOwner::new(self.device.spares())),
             auto_free_on_launch: flags.auto_free_on_launch,
             lenient_frees: self.device.has_lenient_frees(),
             foreign_uses: self.foreign_uses,
@@ -51,7 +62,7 @@ impl<G: Nodes> Flat<'_, G> {
 
 impl ExecMemory {
     pub(crate) fn layout(&self) -> &Layout {
-        self.backing.layout()
+        self.own.backing.layout()
     }
 
     /// Whether its work touches other graphs' buffers, which only a launch needs to be live.
@@ -60,7 +71,7 @@ impl ExecMemory {
     }
 
     /// Leases the memory, and lets `enqueue` put the graph's work on `queue`, after every earlier
-    /// launch. The rules are those of [`Backing::launch`].
+    /// launch. The rules are those of [`Backing::launch`](crate::pool::Backing::launch).
     pub(crate) fn launch(
         &self,
         queue: Queue,
@@ -71,14 +82,14 @@ impl ExecMemory {
             .uses(&self.foreign_uses)
             .frees(&self.foreign_frees)
             .lenient_frees(self.lenient_frees);
-        self.backing.launch(queue, options, || self.after_update(queue, enqueue))
+        self.own.backing.launch(queue, options, || self.after_update(queue, enqueue))
     }
 
     /// Maps the memory as a launch would, and calls `prepare` while it is leased. While a changed
     /// clone's buffer is live at its addresses, it does neither, and leaves that to the launch.
     pub(crate) fn upload(&self, queue: Queue, prepare: impl FnOnce() -> Result<()>) -> Result<()> {
         let options = LaunchOptions::new().auto_free(self.auto_free_on_launch);
-        self.backing.upload_or_leave(queue, options, || self.after_update(queue, prepare))
+        self.own.backing.upload_or_leave(queue, options, || self.after_update(queue, prepare))
     }
 
     /// Runs `enqueue` with `queue` ordered after the launches from before an update. It is called
@@ -98,7 +109,7 @@ impl ExecMemory {
 
     /// The fences after every launch that has returned, on this memory or on any that it replaced.
     pub(crate) fn launches(&self) -> Fences {
-        let mut fences = self.backing.launches();
+        let mut fences = self.own.backing.launches();
         fences.add_all(&self.before_update.lock());
         fences
     }
@@ -106,12 +117,20 @@ impl ExecMemory {
     /// Takes another graph's memory for later launches. Buffers that escaped earlier ones stay live.
     pub(crate) fn update(&mut self, mut new: Self) {
         *new.before_update.get_mut() = self.launches();
-        *self = new;
+        new.spares = self.spares.take();
+        let old = std::mem::replace(self, new).own;
+        let is_worth_keeping =
+            !old.reservations.is_empty() && !old.shares_addresses_with(&self.own);
+        if let Some(spares) = &self.spares
+            && is_worth_keeping
+        {
+            spares.keep(old);
+        }
     }
 }
 
 impl std::fmt::Debug for ExecMemory {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.backing.fmt(f)
+        self.own.backing.fmt(f)
     }
 }

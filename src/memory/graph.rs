@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::children::Nesting;
+use super::placing::Placing;
 use super::reserved::Reserved;
 use super::{Alloc, Bounds, DeviceMemory, NodeWork, Nodes};
+use crate::Result;
 use crate::plan::{Buffer, NodeId, Plan};
 use crate::pool::Reservation;
-use crate::{Error, Result};
 
 /// What a node does. `W` is whatever its owner keeps for a node that runs something.
 #[derive(Clone)]
@@ -35,6 +36,7 @@ pub(crate) struct GraphMemory<W> {
     /// By node index.
     pub(super) nodes: Vec<GraphNode<W>>,
     pub(super) reserved: Reserved,
+    pub(super) placing: Placing,
     /// The addresses that its [`GraphNode::FreeAt`]s name.
     pub(super) freed_addresses: HashSet<u64>,
     pub(super) nesting: Nesting,
@@ -47,6 +49,7 @@ impl<W: Clone> Clone for GraphMemory<W> {
             plan: self.plan.fork(),
             nodes: self.nodes.clone(),
             reserved: self.reserved.clone(),
+            placing: Placing::default(),
             freed_addresses: self.freed_addresses.clone(),
             nesting: self.nesting,
         }
@@ -60,6 +63,7 @@ impl<W> GraphMemory<W> {
             plan: device.new_plan(),
             nodes: Vec::new(),
             reserved: Reserved::default(),
+            placing: Placing::default(),
             freed_addresses: HashSet::new(),
             nesting: Nesting::default(),
         }
@@ -135,12 +139,7 @@ impl<W> GraphMemory<W> {
     pub(crate) fn add_alloc(&mut self, deps: &[NodeId], alloc: Alloc) -> Result<Buffer> {
         self.check_room_for(1)?;
         self.device.check_peers(&alloc)?;
-        let buffer = self.plan.add_alloc(deps, alloc.size, |bytes| {
-            let reservation = self.device.pool().reserve(bytes)?;
-            let base = reservation.addresses().start;
-            self.reserved.add(reservation, self.device.escapes());
-            Ok::<_, Error>(base)
-        })?;
+        let buffer = self.place(deps, alloc.size)?;
         if alloc.has_only_a_size() {
             self.nodes.push(GraphNode::Alloc(None));
         } else {

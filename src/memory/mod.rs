@@ -34,6 +34,7 @@
 //! shares memory with what follows, and the exec has nothing that escapes.
 
 mod alloc;
+mod backing;
 mod bodies;
 mod bounds;
 mod children;
@@ -45,13 +46,18 @@ mod flatten;
 mod frees;
 mod graph;
 mod inline;
+mod nook;
 mod pending;
+mod placing;
 mod reserved;
+mod spares;
+mod supply;
 #[cfg(test)]
 mod tests;
 mod uses;
 
 pub use alloc::Alloc;
+pub(crate) use backing::Occasion;
 pub(crate) use bounds::Bounds;
 pub use children::MAX_CHILD_DEPTH;
 pub(crate) use device::{DeviceFacts, DeviceMemory};

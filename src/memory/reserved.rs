@@ -37,6 +37,10 @@ impl Reserved {
         self.reservations.iter().map(|published| &published.reservation)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.reservations.is_empty()
+    }
+
     /// Where each reservation starts.
     pub(crate) fn bases(&self) -> impl Iterator<Item = u64> {
         self.reservations.iter().map(|published| published.base())
@@ -65,7 +69,7 @@ impl Reserved {
     }
 
     /// The list, copied first if another graph has it too.
-    fn unshared_escapes(&mut self) -> &Arc<EscapeList> {
+    pub(super) fn unshared_escapes(&mut self) -> &Arc<EscapeList> {
         if Arc::strong_count(&self.escapes) > 1 {
             let copy = Arc::new(self.escapes.copy());
             for published in &self.reservations {

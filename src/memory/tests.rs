@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{
     Alloc, Bounds, DeviceFacts, DeviceMemory, ExecFlags, ExecMemory, FreeTarget, GraphMemory,
-    NodeWork,
+    NodeWork, Occasion,
 };
 use crate::plan::{self, Buffer, NodeId, Policy};
 use crate::pool::{Pool, PoolOptions, Queue};
@@ -50,7 +50,7 @@ fn free(graph: &mut GraphMemory<Sets>, deps: &[NodeId], buffer: Buffer) -> Resul
 fn instantiate(graph: &GraphMemory<Sets>) -> Result<ExecMemory> {
     let mut flat = graph.flatten()?;
     let layout = flat.lay_out()?;
-    flat.back(layout, ExecFlags::default())
+    flat.back(layout, ExecFlags::default(), Occasion::Instantiation)
 }
 
 fn launch(exec: &ExecMemory) -> Result<()> {

@@ -108,9 +108,12 @@ impl Allocator {
         let placeholders = Arc::new(Placeholders::new(backend.0.clone()));
         let pool =
             Pool::new(placeholders.clone(), options.pool).with_overhead(placeholders.clone());
-        let memory = DeviceMemory::new(pool, options.policy, backend.facts());
+        let memory = DeviceMemory::new(pool, options.policy, backend.facts())
+            // ROCm refuses a memset across two mappings, and a spare's may cut a new buffer anywhere.
+            .with_spares(backend.0.rocm().is_none())
+            .with_lenient_frees(options.lenient_frees);
         let state = AllocatorState {
-            memory: Arc::new(memory.with_lenient_frees(options.lenient_frees)),
+            memory: Arc::new(memory),
             retired: Retired::new(driver),
             signature: Signature::new(&backend, &calls)?,
             records: Mutex::default(),

@@ -10,7 +10,7 @@ use super::sketch::Sketch;
 use super::vendor_buffers::VendorBuffers;
 use super::{Allocator, ExecOptions, RawExec, RawGraph, RawNode};
 use crate::backend::rocm::Rocm;
-use crate::memory::ExecMemory;
+use crate::memory::{ExecMemory, Occasion};
 use crate::plan::Layout;
 use crate::unwind::log;
 use crate::{Error, Result};
@@ -45,8 +45,9 @@ impl Allocator {
         let instantiate =
             |sketch: &Sketch, lowered: &Lowered| options.instantiate(&calls, sketch, lowered);
         let device = self.0.backend.0.rocm().map(|_| calls.current_device()).transpose()?;
-        let (raw, Prepared { lowered, memory, bases, vendor_buffers }) =
-            self.0.fitting(|fit| self.0.prepare(&calls, graph, options, fit, instantiate))?;
+        let (raw, Prepared { lowered, memory, bases, vendor_buffers }) = self.0.fitting(|fit| {
+            self.0.prepare(&calls, graph, options, Occasion::Instantiation, fit, instantiate)
+        })?;
         Ok(Exec {
             raw,
             lowered,

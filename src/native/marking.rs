@@ -108,6 +108,10 @@ impl Marking<'_> {
         let Self { allocator, calls, site, .. } = *self;
         let before = self.draft.learn(calls, site.dependencies)?;
         let buffer = self.draft.memory.add_alloc(&before, alloc.clone())?;
+        let base = self.draft.memory.reservation_of(buffer).addresses().start;
+        if self.records.reservers.insert(base, self.draft.origin).is_none() {
+            allocator.placeholders.begin(base);
+        }
         self.draft.is_tiled |= fit == Fit::Loose;
         // Only in a capture can a library add nodes that the preload library does not see.
         let opens = site.capture.is_some() || !allocator.watches_captures();

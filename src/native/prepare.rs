@@ -12,7 +12,7 @@ use super::sketch::Sketch;
 use super::vendor_buffers::VendorBuffers;
 use super::{ExecOptions, RawGraph};
 use crate::Result;
-use crate::memory::{Bounds, ExecMemory};
+use crate::memory::{Bounds, ExecMemory, Occasion};
 
 /// What an exec takes from a graph, at instantiation and at each update.
 pub(super) struct Prepared {
@@ -30,6 +30,7 @@ impl AllocatorState {
         calls: &Calls,
         graph: RawGraph,
         exec: ExecOptions,
+        occasion: Occasion,
         fit: Fit,
         hand_over: impl FnOnce(&Sketch, &Lowered) -> Result<T>,
     ) -> Result<(T, Prepared)> {
@@ -41,7 +42,7 @@ impl AllocatorState {
             flat.keep_reserved(end);
         }
         let layout = flat.plan().layout()?;
-        let memory = flat.back(layout, exec.memory_flags())?;
+        let memory = flat.back(layout, exec.memory_flags(), occasion)?;
 
         let mut lowered = Lowered::new(self, calls, &sketch, exec.is_device_launched())?;
         let loan = self.placeholders.lend(wants)?;

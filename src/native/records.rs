@@ -127,9 +127,6 @@ impl MarkerRecords {
 
     pub(super) fn add_marker(&mut self, marker: Marker) {
         self.origin(marker.origin).tokens.push(marker.token);
-        if let Meaning::Alloc(_, reservation) = &marker.meaning {
-            self.reservers.insert(reservation.addresses().start, marker.origin);
-        }
         self.markers.insert(marker.token, Arc::new(marker));
     }
 

@@ -5,6 +5,7 @@ use super::prepare::Prepared;
 use super::sketch::Sketch;
 use super::{Exec, RawGraph, UpdateReport};
 use crate::Result;
+use crate::memory::Occasion;
 
 impl Exec {
     /// Takes every node's parameters from `graph`, under the vendor's rules, for later launches.
@@ -54,8 +55,11 @@ impl Exec {
             }
             outcome
         };
-        let mut prepare =
-            || allocator.fitting(|fit| allocator.prepare(&calls, graph, options, fit, &mut update));
+        let mut prepare = || {
+            allocator.fitting(|fit| {
+                allocator.prepare(&calls, graph, options, Occasion::Update, fit, &mut update)
+            })
+        };
         let (renewed, Prepared { lowered, memory, bases, vendor_buffers }) = match device {
             Some(device) => calls.with_device(device, prepare)?,
             None => prepare()?,

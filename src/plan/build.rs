@@ -102,12 +102,23 @@ impl Plan {
         size: u64,
         mut reserve: impl FnMut(u64) -> Result<u64, E>,
     ) -> Result<Buffer, E> {
+        self.add_alloc_from(deps, size, |bytes| Ok((reserve(bytes)?, bytes)))
+    }
+
+    /// As [`Self::add_alloc`], where `reserve` returns a base and a size. That may be any number of
+    /// pages that holds the buffer.
+    pub(crate) fn add_alloc_from<E: From<Error>>(
+        &mut self,
+        deps: &[NodeId],
+        size: u64,
+        reserve: impl FnOnce(u64) -> Result<(u64, u64), E>,
+    ) -> Result<Buffer, E> {
         check_size(size)?;
         self.dag.admit(deps)?;
-        let reserve = |bytes| {
-            let base = reserve(bytes)?;
+        let reserve = |wanted| {
+            let (base, bytes) = reserve(wanted)?;
             self.reservations.add(base, bytes)?;
-            Ok::<u64, E>(base)
+            Ok::<_, E>(base..base + bytes)
         };
         let address = self.addresses.take(&self.dag, deps, size, reserve)?;
         Ok(self.push_alloc(deps, address, size))

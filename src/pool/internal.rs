@@ -28,6 +28,21 @@ impl Pool {
         if may_have_surplus { self.collect() } else { Ok(()) }
     }
 
+    pub(crate) fn can_alias(&self) -> bool {
+        self.shared().memory().can_alias()
+    }
+
+    pub(crate) fn reservation_count(&self) -> usize {
+        self.shared().lock().addresses.reservation_count()
+    }
+
+    /// Whether the pool could grow by `bytes` with no thought: it has no budget, and the device has room.
+    pub(crate) fn can_spare(&self, bytes: u64) -> bool {
+        let has_budget = self.shared().lock().pages.budget() != u64::MAX;
+        !has_budget
+            && (bytes == 0 || self.shared().memory().free_bytes().is_ok_and(|it| it >= bytes))
+    }
+
     /// Waits for all work on the device, including work that the pool never saw.
     pub(crate) fn synchronize_device(&self) -> Result<()> {
         self.shared().memory().synchronize()

@@ -11,7 +11,8 @@
 //!   only lock taken under it is the list of spare events.
 //! - A backing *uses* the chunks under its addresses, and many backings may use one chunk. At most
 //!   one *holds* it, and the holder's fences come after all work that ever touched the chunk. A
-//!   chunk with no holder is idle, and lies in the free heap.
+//!   chunk with no holder is idle, and lies in the free heap. The exception is a *common page*,
+//!   of which each user has bytes of its own, and holds those by itself.
 //! - A launch takes all its chunks in one step under the lock, or none. A chunk may pass from a
 //!   holder with unfinished work only if the new holder inherits its fences.
 //! - From that step until its fence is recorded, the backing is *claimed*: its fences do not yet
@@ -19,8 +20,8 @@
 //!   one, so claims cannot deadlock.
 //! - A launch that keeps losing memory to others takes the *turn*, and they stand back. It may wait
 //!   for claims with the turn, so nobody waits for the turn with a claim.
-//! - A chunk under a buffer that outlives its launch passes only when it is idle. So whoever finds
-//!   one of its chunks under another's live buffer is idle itself, and can remap at once.
+//! - Nothing is unmapped under unfinished work. So a backing that finds one of its chunks under
+//!   another's live buffer waits for its own work there before it remaps.
 //! - Only idle mappings and chunks become garbage. Any thread sweeps garbage, outside the lock, and
 //!   what it fails to remove goes back on the list.
 
@@ -69,6 +70,9 @@ struct PoolState {
     pages: pages::PageStore<backings::PieceId>,
     addresses: addresses::AddressSpace<backings::BackingKey>,
     backings: backings::Backings,
+    commons: backings::CommonPages,
+    free_credit: backings::FreeCredit,
+    remap_pace: backings::RemapPace,
     proofs: fences::Proofs,
     patience: Duration,
     /// The most bytes that the driver makes one chunk of, unless it must be whole.

@@ -63,6 +63,7 @@ impl PoolOptions {
 pub struct BackingOptions {
     pinned: bool,
     peers: Vec<(Range<u64>, u32)>,
+    nooks: Vec<Range<u64>>,
 }
 
 impl BackingOptions {
@@ -88,8 +89,19 @@ impl BackingOptions {
         self.pinned
     }
 
-    pub(super) fn into_peers(self) -> Vec<(Range<u64>, u32)> {
-        self.peers
+    /// Says that the layout uses only these bytes of a page, so that other backings may have the
+    /// rest. That page must be a piece, with no other address.
+    pub(crate) fn nook(mut self, bytes: Range<u64>) -> Self {
+        self.nooks.push(bytes);
+        self
+    }
+
+    pub(super) fn peers(&self) -> &[(Range<u64>, u32)] {
+        &self.peers
+    }
+
+    pub(super) fn nooks(&self) -> &[Range<u64>] {
+        &self.nooks
     }
 }
 

@@ -100,6 +100,10 @@ impl Reservation {
         Self(Arc::new(ReservationHandle { pool: pool.clone(), addresses }))
     }
 
+    pub(super) fn has_no_clones(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
     /// The addresses, which are whole pages.
     pub fn addresses(&self) -> Range<u64> {
         self.0.addresses.clone()

@@ -13,6 +13,7 @@
 #include "order.cc"
 #include "races.cc"
 #include "relatives.cc"
+#include "serving.cc"
 #include "updates.cc"
 #ifdef THROUGH_C
 #include "c_only.cc"

@@ -126,7 +126,7 @@ fn a_launch_that_has_lost_its_memory_twice_goes_next() {
     });
     on(sim, |sim| {
         sim.set_budget(4);
-        let (rival, patient) = (sim.chain().scratch(4).back(), sim.chain().output(4).back());
+        let (rival, patient) = (sim.chain().scratch(4).back(), sim.chain().output(4).pin());
         sim.launch(&rival, 0).unwrap();
         std::thread::scope(|scope| {
             scope.spawn(move || {

@@ -65,17 +65,6 @@ fn an_upload_frees_no_buffer_of_a_relative() {
 }
 
 #[test]
-fn a_freed_buffers_chunk_passes_to_another_graph_only_when_idle() {
-    on(Sim::new(), |sim| {
-        let (maker, other) = (sim.chain().output(4).back(), sim.chain().scratch(4).back());
-        sim.run(&maker);
-        sim.free(maker.layout().escapes()[0], 0).unwrap();
-        sim.launch(&other, 0).unwrap();
-        assert_ne!(sim.placement(&other), sim.placement(&maker));
-    });
-}
-
-#[test]
 fn a_pool_that_is_dropped_waits_for_its_work_and_frees_its_leaks() {
     on(Sim::new(), |sim| {
         let graph = sim.chain().scratch(1).output(3).back();

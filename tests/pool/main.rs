@@ -1,12 +1,14 @@
 //! The pool: by itself on the simulated device, with failing calls, and under the fuzz harnesses.
 
 mod budget;
+mod commons;
 #[path = "../support/counting.rs"]
 mod counting;
 mod failures;
 mod faults;
 mod fuzzing;
 mod keeping;
+mod outputs;
 #[path = "../../kernels/pattern.rs"]
 mod pattern;
 mod sharing;

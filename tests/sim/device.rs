@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use graphmem::plan::Layout;
 
-use super::PAGE;
 use super::timeline::{Clock, Timeline};
+use super::{ALIGNMENT, PAGE};
 
 /// Names a launch, and what it wrote.
 pub(crate) type Tag = u64;
@@ -14,12 +14,16 @@ pub(crate) type Tag = u64;
 /// A chunk's handle, and a page's index in it.
 pub(crate) type Frame = (u64, usize);
 
+/// The least memory that a buffer can have to itself.
 #[derive(Clone, Default)]
-pub(super) struct Page {
+struct Cell {
     tag: Tag,
     written: Clock,
     visited: Clock,
 }
+
+#[derive(Clone, Default)]
+pub(super) struct Page([Cell; (PAGE / ALIGNMENT) as usize]);
 
 pub(super) struct DeviceMapping {
     pub(super) size: u64,
@@ -104,8 +108,9 @@ impl Device {
 
     /// Whether these bytes will hold what the launch wrote, once all enqueued work has run.
     pub(crate) fn holds(&self, bytes: &Range<u64>, tag: Tag) -> bool {
-        let has_tag = |&(chunk, page): &Frame| self.chunks[&chunk][page].tag == tag;
-        self.frames(bytes).is_some_and(|frames| frames.iter().all(has_tag))
+        let has_tag =
+            |&((chunk, page), cell): &(Frame, usize)| self.chunks[&chunk][page].0[cell].tag == tag;
+        self.frames(bytes).is_some_and(|frames| cells(bytes, &frames).iter().all(has_tag))
     }
 
     fn touch(&mut self, bytes: &Range<u64>, now: Clock) -> Vec<Frame> {
@@ -117,11 +122,21 @@ impl Device {
         frames.unwrap_or_default()
     }
 
-    fn page(&mut self, (chunk, page): Frame) -> &mut Page {
-        &mut self.chunks.get_mut(&chunk).expect("a mapped chunk exists")[page]
+    fn cell(&mut self, ((chunk, page), cell): (Frame, usize)) -> &mut Cell {
+        &mut self.chunks.get_mut(&chunk).expect("a mapped chunk exists")[page].0[cell]
     }
 
-    /// Enqueues a launch, which writes every page of its layout.
+    /// The bytes of a mapping that a launch writes. In a reservation of one page, which is how tests
+    /// make a nook, those are its output's.
+    fn written_part(&self, layout: &Layout, mapping: Range<u64>) -> Range<u64> {
+        if self.reservations.get(&mapping.start) != Some(&PAGE) {
+            return mapping;
+        }
+        let output = layout.escapes().iter().find(|it| mapping.contains(&it.address));
+        output.map_or(mapping, |it| it.address..it.address + it.size)
+    }
+
+    /// Enqueues a launch, which writes all of its layout.
     pub(crate) fn run(&mut self, stream: usize, layout: &Layout) -> Tag {
         self.launches += 1;
         let (now, tag) = (self.timeline.push(stream), self.launches);
@@ -132,9 +147,10 @@ impl Device {
             self.require(views.len() == 1, "a piece has different memory at two addresses");
             let in_one_chunk = views[0].windows(2).all(|pair| pair[0].0 == pair[1].0);
             self.require(in_one_chunk || !piece.whole, "a whole piece is tiled");
-            for &frame in &views[0] {
+            let start = piece.addresses[0];
+            for place in cells(&self.written_part(layout, start..start + piece.size), &views[0]) {
                 let old =
-                    std::mem::replace(self.page(frame), Page { tag, written: now, visited: now });
+                    std::mem::replace(self.cell(place), Cell { tag, written: now, visited: now });
                 self.require(old.tag != tag, "a chunk serves two pieces of one launch");
                 self.require(now.covers(old.written), "a chunk serves two unordered launches");
                 self.require(now.covers(old.visited), "a chunk is reused under work on its buffer");
@@ -146,13 +162,23 @@ impl Device {
     /// Enqueues work on a live buffer, and returns what it finds there.
     pub(crate) fn visit(&mut self, stream: usize, bytes: &Range<u64>) -> Option<Tag> {
         let (now, mut tags) = (self.timeline.push(stream), Vec::new());
-        for frame in self.touch(bytes, now) {
-            let page = self.page(frame);
-            page.visited.join(now);
-            tags.push(page.tag);
-            let follows = now.covers(page.written);
+        for place in cells(bytes, &self.touch(bytes, now)) {
+            let cell = self.cell(place);
+            cell.visited.join(now);
+            tags.push(cell.tag);
+            let follows = now.covers(cell.written);
             self.require(follows, "a buffer is used before the launch that makes it");
         }
         tags.first().copied().filter(|&first| tags.iter().all(|&tag| tag == first))
     }
+}
+
+/// The cells under some bytes, given the pages under them.
+fn cells(bytes: &Range<u64>, frames: &[Frame]) -> Vec<(Frame, usize)> {
+    let mut cells = Vec::new();
+    for address in (bytes.start / ALIGNMENT * ALIGNMENT..bytes.end).step_by(ALIGNMENT as usize) {
+        let frame = frames.get((address / PAGE - bytes.start / PAGE) as usize);
+        cells.extend(frame.map(|&frame| (frame, (address % PAGE / ALIGNMENT) as usize)));
+    }
+    cells
 }

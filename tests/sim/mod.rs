@@ -29,6 +29,9 @@ use crate::pool::{Backing, LaunchOptions, Pool, PoolOptions, Queue};
 
 pub(crate) const PAGE: u64 = 4096;
 
+/// Buffers start at multiples of this.
+pub(crate) const ALIGNMENT: u64 = 512;
+
 /// The stream that has no id.
 pub(crate) const ANONYMOUS: usize = STREAMS - 1;
 

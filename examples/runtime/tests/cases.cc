@@ -4,6 +4,7 @@
 #include "footprint.cc"
 #include "lifetimes.cc"
 #include "relatives.cc"
+#include "serving.cc"
 #include "updates.cc"
 //
 #include "attributes.cc"

@@ -8,6 +8,7 @@
 #![allow(dead_code, unreachable_pub, reason = "the pool is a private module here")]
 
 mod lifetimes;
+mod outputs;
 mod planted;
 mod pressure;
 mod steals;

@@ -21,7 +21,7 @@ impl Placeholders {
 }
 
 // SAFETY: every call reaches the back end unchanged, once the placeholders in its way are gone. An
-// unmap or a release under a prepared address does so later, and before those pages are mapped again.
+// unmap or a release under an address that nodes may be added on does so later, and before those pages are mapped again.
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the back end's answer")]
 unsafe impl VirtualMemory for Placeholders {
     fn page_size(&self) -> u64 {
@@ -111,7 +111,7 @@ unsafe impl VirtualMemory for Placeholders {
         let listed = self.listed(address)?;
         let region = &mut listed.lock_unlent();
         let pages = address..address + size;
-        if region.is_prepared(&pages) {
+        if region.is_prepared(&pages) || (region.is_open && region.is_second_hand) {
             let mapped = region.covering(&pages).ok_or(Error::UnknownAddress { address })?;
             self.inherit(region, pages, mapped.chunk.raw);
             return Ok(());

@@ -119,6 +119,17 @@ impl Placeholders {
         }
     }
 
+    /// A graph has begun to use the reservation at `base`, which an earlier one may have left mapped.
+    pub(super) fn begin(&self, base: u64) {
+        if let Ok(listed) = self.listed(base) {
+            let region = &mut listed.region.lock();
+            region.forget_buffers();
+            region.prepared.clear();
+            let is_mapped = region.touching(&region.addresses).next().is_some();
+            region.is_second_hand = is_mapped;
+        }
+    }
+
     /// Notes a new buffer, and with `opens`, opens its region.
     pub(super) fn add(
         &self,

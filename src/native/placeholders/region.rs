@@ -76,6 +76,8 @@ pub(super) struct Region {
     kept: Vec<Range<u64>>,
     pub(super) loans: usize,
     pub(super) is_open: bool,
+    /// Its graph found it mapped, and builds on the pool's mappings in place of placeholders.
+    pub(super) is_second_hand: bool,
     /// The starts of the buffers whose extents must stay writable, and the threads that have asked for each.
     pub(super) prepared: BTreeMap<u64, Vec<Preparer>>,
     /// The pool's mappings that it has done with, and which stay for a prepared address.

@@ -2,7 +2,7 @@
 
 use super::{chain, marker};
 use crate::backend::HostOptions;
-use crate::memory::{DeviceMemory, ExecFlags};
+use crate::memory::{DeviceMemory, ExecFlags, Occasion};
 use crate::native::flatten::flatten;
 use crate::native::records::Meaning;
 use crate::native::sketch::Role;
@@ -22,7 +22,8 @@ fn a_buffers_own_device_may_be_among_its_peers() -> Result<()> {
 
     let (flat, _) = flatten(&device, &sketch)?;
     let layout = flat.plan().layout()?;
-    flat.back(layout, ExecFlags::default())?.launch(Queue::CALLER, || Ok(()))?;
+    flat.back(layout, ExecFlags::default(), Occasion::Instantiation)?
+        .launch(Queue::CALLER, || Ok(()))?;
     assert_eq!([0, 1, 2].map(|it| backend.has_access(address, it)), [false, true, true]);
     device.free(Queue::CALLER, address)
 }

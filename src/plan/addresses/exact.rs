@@ -1,6 +1,7 @@
 //! Addresses for the large buffers of [`Policy::ExactSize`](crate::plan::Policy): each range keeps one size.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use super::holes::Hole;
 use super::supply::AddressSupply;
@@ -27,7 +28,7 @@ impl ExactRanges {
         dag: &Dag,
         deps: &[NodeId],
         size: u64,
-        reserve: impl FnOnce(u64) -> Result<u64, E>,
+        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
     ) -> Result<u64, E> {
         let size = size.next_multiple_of(self.page_size);
         if let Some(hole) = self.take_idle(dag, deps, size) {

@@ -10,6 +10,7 @@ mod regime;
 mod supply;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::dag::Dag;
 use super::index::{NodeIndex, TypedIndex};
@@ -64,7 +65,7 @@ impl Addresses {
         dag: &Dag,
         deps: &[NodeId],
         size: u64,
-        reserve: impl FnOnce(u64) -> Result<u64, E>,
+        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
     ) -> Result<u64, E> {
         let in_series = self.latest.is_none_or(|latest| dag.surely_reaches_any(latest, deps));
         let trend = if in_series { self.trend.continued() } else { self.trend.branched() };

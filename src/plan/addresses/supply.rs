@@ -37,15 +37,15 @@ impl AddressSupply {
         &mut self,
         size: u64,
         page_size: u64,
-        reserve: impl FnOnce(u64) -> Result<u64, E>,
+        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
     ) -> Result<Range<u64>, E> {
         let first = FIRST_RESERVATION_PAGES * page_size;
         let step = (RESERVATION_GROWTH * self.total).clamp(first, LARGEST_RESERVATION);
-        let bytes = size.next_multiple_of(page_size).max(step);
-        let base = reserve(bytes)?;
-        let at = self.reserved.partition_point(|range| range.start < base);
-        self.reserved.insert(at, base..base + bytes);
-        self.total = LARGEST_RESERVATION.min(self.total + bytes);
-        Ok(std::mem::replace(&mut self.unused, base..base + bytes))
+        let new = reserve(size.next_multiple_of(page_size).max(step))?;
+        debug_assert!(new.end - new.start >= size);
+        let at = self.reserved.partition_point(|range| range.start < new.start);
+        self.reserved.insert(at, new.clone());
+        self.total = LARGEST_RESERVATION.min(self.total + (new.end - new.start));
+        Ok(std::mem::replace(&mut self.unused, new))
     }
 }

@@ -16,6 +16,7 @@ mod network;
 mod physical;
 mod pieces;
 mod place;
+mod reshape;
 mod segments;
 mod sweep;
 #[cfg(test)]
@@ -44,7 +45,8 @@ pub struct Piece {
 /// The physical memory that a plan needs, and where to map it.
 ///
 /// Mappings never overlap. Each lies wholly inside or wholly outside the pages of each escaping
-/// buffer, except a mapping that has to cross that line to keep a buffer whole.
+/// buffer, except a mapping that has to cross that line to keep a buffer whole, or that of a small
+/// exec whose updates keep changing its sizes.
 ///
 /// Two layouts are equal if they have the same pieces, and escapes of the same addresses and sizes.
 #[derive(Clone, Debug)]

@@ -53,6 +53,10 @@ impl<O: Copy + Ord> AddressSpace<O> {
         self.reserved_bytes
     }
 
+    pub(crate) fn reservation_count(&self) -> usize {
+        self.reservations.len()
+    }
+
     /// The reservation that contains `address`.
     pub(crate) fn reservation_at(&self, address: u64) -> Option<Range<u64>> {
         let (&base, record) = self.reservations.range(..=address).next_back()?;
@@ -70,6 +74,12 @@ impl<O: Copy + Ord> AddressSpace<O> {
 
     pub(crate) fn occupants(&self, base: u64) -> &BTreeSet<O> {
         &self.reservations[&base].occupants
+    }
+
+    /// Whether the reservation has one handle, and no occupant but this.
+    pub(crate) fn is_only(&self, base: u64, occupant: O) -> bool {
+        let record = &self.reservations[&base];
+        record.handles == 1 && record.occupants.iter().all(|&other| other == occupant)
     }
 
     pub(crate) fn add_occupant(&mut self, base: u64, occupant: O) {

@@ -12,6 +12,7 @@ use crate::sync::{self, Safeguard};
 /// The backings that one thread has claimed, and what it must do before it enqueues its work.
 pub(super) struct Claim {
     purpose: LeasePurpose,
+    auto_frees: bool,
     visits: Visits,
     /// None if everything is mapped.
     remap: Option<RemapOrder>,
@@ -26,6 +27,7 @@ impl Claim {
     pub(super) fn new(purpose: LeasePurpose) -> Self {
         Self {
             purpose,
+            auto_frees: false,
             visits: Visits::default(),
             remap: None,
             earlier: Fences::default(),
@@ -60,6 +62,7 @@ impl PoolState {
         self.find_visits(request, &mut claim.visits)?;
         if let Some(key) = request.purpose.backing() {
             self.check_launchable(key, request)?;
+            claim.auto_frees = request.options.auto_frees();
             if !self.backings[key].status.is_warm() {
                 let order = self.take_chunks(key, request)?;
                 // A launch that has polled is cold anyway, so it clears the garbage too.
@@ -108,6 +111,8 @@ impl PoolState {
         }
         if claim.purpose.is_launch() {
             self.make_all_live(key);
+        } else {
+            self.note_upload(key, claim.auto_frees);
         }
     }
 

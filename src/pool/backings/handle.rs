@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::commons::Nooks;
 use super::status::Activity;
 use super::{BackingKey, BackingRecord, LeasePurpose, PieceId};
 use crate::plan::Layout;
@@ -18,10 +19,10 @@ use crate::{Error, Result};
 /// Unless it is the pool's last user, dropping one neither blocks nor calls the driver: its chunks
 /// return when its work has ended, and its live buffers stay until they are freed.
 pub struct Backing {
-    pool: Arc<SharedPool>,
-    key: BackingKey,
-    layout: Arc<Layout>,
-    pinned: bool,
+    pub(super) pool: Arc<SharedPool>,
+    pub(super) key: BackingKey,
+    pub(super) layout: Arc<Layout>,
+    pub(super) pinned: bool,
 }
 
 impl Pool {
@@ -34,8 +35,9 @@ impl Pool {
     ) -> Result<Backing> {
         let bases = self.bases_of(&layout, reservations)?;
         let (layout, pinned) = (Arc::new(layout), options.is_pinned());
-        let record =
-            BackingRecord::new(layout.clone(), bases, PeerRanges::new(options.into_peers()));
+        let nooks = Nooks::new(&layout, options.nooks());
+        let peers = PeerRanges::new(options.peers().to_vec());
+        let record = BackingRecord::new(layout.clone(), bases, peers, nooks);
         let key = self.shared().lock().add_handle(record, pinned)?;
         Ok(Backing { pool: self.shared().clone(), key, layout, pinned })
     }
@@ -135,6 +137,7 @@ impl PoolState {
             known.layout == new.layout
                 && known.layout.policy() == new.layout.policy()
                 && known.peers == new.peers
+                && known.nooks == new.nooks
         })
     }
 

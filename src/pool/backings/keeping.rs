@@ -3,6 +3,7 @@
 //! Whatever changes [`BackingRecord::keeps`] goes through here, so that the page store always knows
 //! which chunks are kept.
 
+use super::commons::Share;
 use super::piece_set::PieceSet;
 use super::{BackingKey, BackingRecord, EscapeId, PieceId};
 use crate::pool::PoolState;
@@ -56,6 +57,7 @@ impl PoolState {
             while self.undo_free(backing) {}
         } else {
             live.note_first_launch();
+            self.note_first_launch(backing);
             self.update_all_keeping(backing);
         }
     }
@@ -84,14 +86,18 @@ impl PoolState {
             record.kept.pieces.insert(index);
             record.kept.bytes += size;
             record.to_retire.remove(index);
-            for tile in record.tiling.of(index) {
-                self.pages.keep(tile.chunk(), piece);
-            }
         } else {
             record.kept.pieces.remove(index);
             record.kept.bytes -= size;
             record.to_retire.insert(index);
-            for tile in record.tiling.of(index) {
+        }
+        if record.nooks.contains(index) {
+            return self.set_nook_share(piece, if keeps { Share::Kept } else { Share::Leased });
+        }
+        for tile in record.tiling.of(index) {
+            if keeps {
+                self.pages.keep(tile.chunk(), piece);
+            } else {
                 self.pages.lease(tile.chunk(), piece);
             }
         }
@@ -102,6 +108,8 @@ impl PoolState {
         let claimed = self.backings.claimed().iter().filter(|&&other| other != key);
         let unsure = claimed.map(|&other| &self.backings[other]).filter(|it| !it.is_sure_to_keep());
         let unsure_bytes: u64 = unsure.map(|record| record.kept.bytes).sum();
-        self.pages.kept_bytes() - self.backings[key].kept.bytes - unsure_bytes
+        let own_bytes = self.backings[key].kept.bytes + self.kept_in_common(key);
+        // A common page may be in more than one of these.
+        self.pages.kept_bytes().saturating_sub(own_bytes + unsure_bytes)
     }
 }

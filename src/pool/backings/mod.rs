@@ -4,9 +4,11 @@
 //! |---|---|
 //! | The whole, from claim to fence | `lease` |
 //! | Claiming, or waiting until it can | `claim`, `wait` |
-//! | Getting a chunk for every byte | `take`, with `relatives`, `steal` and `choice` |
+//! | Getting a chunk for every byte | `take`, with `relatives`, `steal`, `pace`, `outputs` and `choice` |
 //! | Mapping those chunks | `remap` |
 //! | Giving them up, once the work has ended | `retire`, unless `keeping` says that they stay |
+//!
+//! `commons` has the pages that many hold at once, and `reuse` hands a backing on to another graph.
 //!
 //! No step visits the chunks that other backings keep, or the backings that have settled. So a
 //! launch costs the same however many buffers are live.
@@ -14,14 +16,18 @@
 mod buffers;
 mod choice;
 mod claim;
+mod commons;
 mod handle;
 mod keeping;
 mod lease;
+mod outputs;
+mod pace;
 mod piece_set;
 mod relatives;
 mod remap;
 mod request;
 mod retire;
+mod reuse;
 mod status;
 mod steal;
 mod table;
@@ -34,8 +40,13 @@ mod work;
 
 use std::sync::Arc;
 
+pub(crate) use self::commons::CommonPages;
+use self::commons::Nooks;
 pub use self::handle::Backing;
 use self::keeping::KeptPieces;
+pub(crate) use self::outputs::FreeCredit;
+use self::outputs::OutputHistory;
+pub(crate) use self::pace::RemapPace;
 use self::piece_set::PieceSet;
 pub(crate) use self::request::LeasePurpose;
 use self::status::BackingStatus;
@@ -85,11 +96,13 @@ struct LeaseRequest<'a> {
 pub(crate) struct BackingRecord {
     layout: Arc<Layout>,
     peers: PeerRanges,
+    nooks: Nooks,
     /// The bases of the reservations that the layout lies in, in order.
     reservations: Vec<u64>,
     status: BackingStatus,
     tiling: Tiling,
     live: LiveBuffers,
+    outputs: OutputHistory,
     work: WorkFences,
     kept: KeptPieces,
     /// The pieces that may have chunks to give up when its work ends. None of them is kept.
@@ -97,14 +110,16 @@ pub(crate) struct BackingRecord {
 }
 
 impl BackingRecord {
-    fn new(layout: Arc<Layout>, reservations: Vec<u64>, peers: PeerRanges) -> Self {
+    fn new(layout: Arc<Layout>, reservations: Vec<u64>, peers: PeerRanges, nooks: Nooks) -> Self {
         let pieces = layout.pieces().len();
         Self {
             peers,
+            nooks,
             reservations,
             status: BackingStatus::default(),
             tiling: Tiling::new(pieces),
             live: LiveBuffers::new(&layout),
+            outputs: OutputHistory::default(),
             work: WorkFences::default(),
             kept: KeptPieces::new(pieces),
             to_retire: PieceSet::new(pieces),
@@ -137,10 +152,5 @@ impl BackingRecord {
     /// Whether the piece's chunks stay with it for a time that no fence ends.
     fn keeps(&self, piece: PieceIndex) -> bool {
         self.status.is_anchored() || self.live.any_live_on(piece)
-    }
-
-    /// Whether a launch would make it keep the piece's chunks.
-    fn would_keep(&self, piece: PieceIndex) -> bool {
-        self.status.is_pinned() || self.live.any_on(piece)
     }
 }

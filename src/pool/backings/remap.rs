@@ -121,6 +121,7 @@ impl PoolState {
 
     fn finish_remap(&mut self, key: BackingKey, created: &[ChunkKey]) {
         self.backings[key].status.note_mapped();
+        self.open_common_pages(key);
         self.pages.raise_peak_reserved();
         for &chunk in created {
             // The rest of a split chunk was held only to be created.

@@ -1,5 +1,6 @@
 //! Noticing that work has finished, and taking back what it held.
 
+use super::commons::Share;
 use super::{BackingKey, PieceId};
 use crate::Result;
 use crate::pool::shared::SharedPool;
@@ -68,6 +69,10 @@ impl PoolState {
                 self.remove_tile(piece, tile.chunk());
             }
             return;
+        }
+        if record.nooks.contains(piece.index) {
+            record.status.note_lost_chunk();
+            return self.set_nook_share(piece, Share::Idle);
         }
         for tile in record.tiling.of(piece.index) {
             if self.pages.holder(tile.chunk()) == Some(piece) {

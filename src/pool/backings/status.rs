@@ -63,6 +63,10 @@ impl BackingStatus {
         self.handles == 0
     }
 
+    pub(super) fn has_one_handle(&self) -> bool {
+        self.handles == 1
+    }
+
     pub(super) fn is_pinned(&self) -> bool {
         self.pins > 0
     }

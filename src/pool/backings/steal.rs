@@ -15,7 +15,7 @@ pub(super) enum Obstacle {
     None,
     /// Work on another stream, which the launch could be ordered after.
     OtherStream,
-    /// This backing's work, which must end first because one side keeps the chunk beyond its launch.
+    /// This backing's work, which must end first because one side is pinned.
     MustEnd(BackingKey),
     /// Work that has no fence yet.
     Claimed,
@@ -23,10 +23,12 @@ pub(super) enum Obstacle {
     Kept,
 }
 
-/// Whether there is room for the pool to grow.
+/// What speaks against mapping other memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pressure {
     None,
+    /// Launches have been remapping faster than the pace allows.
+    Paced,
     /// A choice that ignored the limit went over it.
     AtLimit,
 }
@@ -53,12 +55,13 @@ enum StealVerdict {
 ///
 /// A stolen chunk is given up, so that the two graphs run side by side. There are two exceptions.
 /// Memory cannot be unmapped under running work, so a graph that is still running stays on its
-/// chunk. And at the limit there is no other memory, so it stays wherever a stream can be ordered
-/// after the thief. Only where the graph must stay and no order will do does the thread wait.
+/// chunk. And under pressure it stays wherever a stream can be ordered after the thief. Only where
+/// the graph must stay and no order will do does the thread wait.
 fn steal_rule(obstacle: Obstacle, own_work: OwnWork, pressure: Pressure) -> StealVerdict {
     match (obstacle, own_work) {
         (Obstacle::None, _) => StealVerdict::Retake,
-        (Obstacle::OtherStream, _) if pressure == Pressure::AtLimit => StealVerdict::Retake,
+        (Obstacle::OtherStream, _) if pressure != Pressure::None => StealVerdict::Retake,
+        (Obstacle::Claimed, _) if pressure == Pressure::Paced => StealVerdict::WaitForClaim,
         (_, OwnWork::Finished) => StealVerdict::GiveUp,
         (Obstacle::OtherStream, OwnWork::Unfinished) => StealVerdict::Retake,
         (Obstacle::Claimed, OwnWork::Unfinished) => StealVerdict::WaitForClaim,
@@ -71,14 +74,18 @@ fn steal_rule(obstacle: Obstacle, own_work: OwnWork, pressure: Pressure) -> Stea
 pub(super) type StolenTiles = Vec<(PieceId, ChunkKey)>;
 
 impl PoolState {
-    /// What stands between `taker`, on `queue`, and a chunk that it may or may not go on to keep.
+    /// What stands between `taker`, on `queue`, and a chunk that it may or may not pin.
     pub(super) fn obstacle(
         &self,
         chunk: ChunkKey,
         taker: BackingKey,
-        taker_would_keep: bool,
+        taker_pins: bool,
         queue: Queue,
     ) -> Obstacle {
+        if self.commons.contains(chunk) {
+            // Only its members ask, and none stands in another's way.
+            return Obstacle::None;
+        }
         let holder = self.pages.holder(chunk).filter(|holder| holder.backing != taker);
         let Some(PieceId { backing, index }) = holder else { return Obstacle::None };
         let holder = &self.backings[backing];
@@ -88,9 +95,9 @@ impl PoolState {
             Obstacle::Kept
         } else if holder.has_finished_on(index) {
             Obstacle::None
-        } else if taker_would_keep || holder.would_keep(index) {
+        } else if taker_pins || holder.status.is_pinned() {
             Obstacle::MustEnd(backing)
-        } else if holder.fences_on(index).all(|fence| queue.follows(fence)) {
+        } else if holder.fences_on(index).all(|fence| queue.seems_to_follow(fence)) {
             Obstacle::None
         } else {
             Obstacle::OtherStream
@@ -107,19 +114,18 @@ impl PoolState {
     ) -> Result<(StolenTiles, Vec<PieceHole>), Setback> {
         let record = &self.backings[key];
         let (mut stolen, mut holes, mut retaken) = (Vec::new(), Vec::new(), Vec::new());
+        let is_pinned = record.status.is_pinned();
         for index in record.pieces() {
-            let would_keep = record.would_keep(index);
-            // A chunk leaves an escaping buffer only when idle, whatever work has visited others since.
-            let has_finished = record.live.any_on(index) || record.has_finished_on(index);
+            let piece = PieceId { backing: key, index };
+            // Work on a piece that has retired has ended, whatever has visited other buffers since.
+            let has_finished = !record.to_retire.contains(index) || record.has_finished_on(index);
             let own_work = if has_finished { OwnWork::Finished } else { OwnWork::Unfinished };
             retaken.clear();
             for &tile in record.tiling.of(index) {
-                let obstacle = self.obstacle(tile.chunk(), key, would_keep, request.queue);
+                let obstacle = self.obstacle(tile.chunk(), key, is_pinned, request.queue);
                 match steal_rule(obstacle, own_work, pressure) {
                     StealVerdict::Retake => retaken.push(tile),
-                    StealVerdict::GiveUp => {
-                        stolen.push((PieceId { backing: key, index }, tile.chunk()));
-                    }
+                    StealVerdict::GiveUp => stolen.push((piece, tile.chunk())),
                     StealVerdict::WaitForClaim => return Err(Setback::WaitForClaim),
                     StealVerdict::WaitForHolder(holder) => {
                         return Err(Setback::WaitForWork(self.backings[holder].work.all()));
@@ -129,10 +135,9 @@ impl PoolState {
                     }
                 }
             }
-            // What is likely to be kept for good would only push the chunk's other users off it.
-            let for_good =
-                would_keep && (request.options.auto_frees() || record.status.is_pinned());
-            let may_share = self.can_alias && (!for_good || pressure == Pressure::AtLimit);
+            let may_share = self.can_alias
+                && !record.nooks.contains(index)
+                && (pressure == Pressure::AtLimit || !self.is_for_good(piece, request));
             for gap in gaps(&retaken, record.piece(index).size) {
                 holes.push(PieceHole::new(index, gap, may_share));
             }

@@ -1,6 +1,9 @@
 //! The one step under the lock in which a launch gets all its chunks, or learns what to wait for.
 
+use std::time::Instant;
+
 use super::choice::ChunkChoice;
+use super::commons::Share;
 use super::remap::RemapOrder;
 use super::request::Setback;
 use super::steal::{Obstacle, Pressure, StolenTiles};
@@ -28,7 +31,10 @@ impl PoolState {
         let eviction = self.plan_eviction(key, request)?;
         let limit = self.pages.budget().min(request.driver_limit.unwrap_or(u64::MAX));
         self.auto_free_relatives(key, &eviction, request, limit)?;
-        let (mut stolen, mut choice) = self.choose(key, request, limit, Pressure::None)?;
+        let now = Instant::now();
+        let pressure =
+            if self.remap_pace.allows_more(now) { Pressure::None } else { Pressure::Paced };
+        let (mut stolen, mut choice) = self.choose(key, request, limit, pressure)?;
         if choice.exceeds(limit) {
             self.check_fits(key, limit)?;
             (stolen, choice) = self.choose(key, request, limit, Pressure::AtLimit)?;
@@ -42,12 +48,16 @@ impl PoolState {
 
         // Nothing can stop it from here on.
         self.evict(eviction);
-        let mut stolen_bytes = 0;
+        let (mut stolen_bytes, stale_before) = (0, self.addresses.stale_count());
         for (piece, chunk) in stolen {
             stolen_bytes += self.pages.size(chunk);
+            self.note_rivalry(key, chunk);
             self.remove_tile(piece, chunk);
         }
         let uncreated = self.apply_choice(key, choice);
+        if stolen_bytes > 0 {
+            self.remap_pace.spend(self.addresses.stale_count() - stale_before, now);
+        }
         self.hold_all(key);
         self.shed_surplus();
         Ok(RemapOrder::new(uncreated, stolen_bytes))
@@ -59,13 +69,12 @@ impl PoolState {
         if !record.status.is_mapped() {
             return false;
         }
-        let mut held = self.pages.held_bytes();
+        let (mut held, is_pinned) = (self.pages.held_bytes(), record.status.is_pinned());
         for piece in record.pieces() {
-            let would_keep = record.would_keep(piece);
             for tile in record.tiling.of(piece) {
                 if self.pages.holder(tile.chunk()).is_none() {
                     held += tile.size();
-                } else if self.obstacle(tile.chunk(), key, would_keep, request.queue)
+                } else if self.obstacle(tile.chunk(), key, is_pinned, request.queue)
                     != Obstacle::None
                 {
                     return false;
@@ -85,6 +94,10 @@ impl PoolState {
                 continue;
             }
             record.to_retire.insert(index);
+            if record.nooks.contains(index) {
+                self.set_nook_share(PieceId { backing: key, index }, Share::Leased);
+                continue;
+            }
             for position in 0..record.tiling.of(index).len() {
                 let chunk = self.backings[key].tiling.of(index)[position].chunk();
                 let last = self.pages.lease(chunk, PieceId { backing: key, index });
@@ -114,13 +127,17 @@ impl PoolState {
         };
         let mut busy = Vec::new();
         if !holes.is_empty() {
-            busy.extend(self.leased_to_others(key).map(|(chunk, _)| chunk).filter(can_follow));
+            busy.extend(self.takeable_from_others(key).map(|(chunk, _)| chunk).filter(can_follow));
         }
-        Ok((stolen, self.choose_chunks(key, holes, &busy, limit)))
+        Ok((stolen, self.choose_chunks(key, holes, &busy, limit, pressure)))
     }
 
     fn leased_to_others(&self, key: BackingKey) -> impl Iterator<Item = (ChunkKey, PieceId)> {
         self.pages.leased().filter(move |(_, holder)| holder.backing != key)
+    }
+
+    fn takeable_from_others(&self, key: BackingKey) -> impl Iterator<Item = (ChunkKey, PieceId)> {
+        self.leased_to_others(key).filter(|&(chunk, _)| !self.commons.contains(chunk))
     }
 
     /// Refuses a launch that would not fit even if all work ended.
@@ -150,7 +167,7 @@ impl PoolState {
     }
 
     /// Waits if the choice grows the pool while earlier work on the stream holds chunks that would
-    /// do, were they idle and so free to be split or kept.
+    /// do, were they idle and so free to be split or pinned.
     fn check_patience(
         &self,
         key: BackingKey,
@@ -164,14 +181,14 @@ impl PoolState {
         let (sizes, taken) = (choice.fresh_sizes(), choice.taken_chunks());
         let may_share = choice.could_share_more();
         let mut earlier = Fences::default();
-        for (chunk, PieceId { backing, index }) in self.leased_to_others(key) {
+        for (chunk, PieceId { backing, index }) in self.takeable_from_others(key) {
             let holder = &self.backings[backing];
             let would_do = (packed || sizes.contains(&self.pages.size(chunk)))
                 && (may_share || holder.status.is_destroyed())
                 && !taken.contains(&chunk);
             if would_do
                 && !holder.status.is_claimed()
-                && holder.fences_on(index).all(|fence| request.queue.follows(fence))
+                && holder.fences_on(index).all(|fence| request.queue.seems_to_follow(fence))
             {
                 earlier.extend(holder.fences_on(index));
             }

@@ -84,6 +84,7 @@ impl PoolState {
         tiles.insert(position, Tile { offset, size: self.pages.size(chunk), chunk });
         record.status.note_lost_mapping();
         self.pages.add_user(chunk, piece);
+        self.join_common_page(piece, chunk);
     }
 
     /// Takes a chunk from under a piece on which its backing has no unfinished work.
@@ -96,6 +97,7 @@ impl PoolState {
             self.addresses.discard_mapping(address + tile.offset, piece.backing);
         }
         self.pages.remove_user(chunk, piece);
+        self.leave_common_page(piece, chunk);
     }
 
     /// Dooms a chunk that no work is using. Its users get a hole.

@@ -107,5 +107,6 @@ impl PoolState {
         for &buffer in &visits.frees {
             self.free_buffer(buffer);
         }
+        self.note_frees(visits.frees.len());
     }
 }

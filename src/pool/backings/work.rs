@@ -36,6 +36,11 @@ impl WorkFences {
         self.launches.add_all(fences);
     }
 
+    /// Counts the work on its escaped buffers as work on all its pieces.
+    pub(super) fn fold_visits(&mut self) {
+        self.launches.add_all(&std::mem::take(&mut self.visits));
+    }
+
     pub(super) fn note_visit(&mut self, fence: &Fence) {
         self.visits.add(fence);
     }

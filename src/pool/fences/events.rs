@@ -46,6 +46,7 @@ impl EventStock {
                 event: spare.map_or_else(|| self.memory.create_event(), Ok)?,
                 events: self.clone(),
                 stream: None,
+                handle: None,
                 order: 0,
                 recorded: false,
                 passed: AtomicBool::new(false),
@@ -94,7 +95,7 @@ impl Unrecorded {
     pub(crate) fn record_deferring(mut self, panics: &Deferred) -> Fence {
         if let (Some(point), Some(stream)) = (&mut self.point, self.queue.raw()) {
             let point = Arc::get_mut(point).expect("an unrecorded fence is not shared");
-            point.stream = self.queue.id();
+            (point.stream, point.handle) = (self.queue.id(), Some(stream));
             point.order = point.events.recordings.fetch_add(1, Ordering::AcqRel);
             point.passed = AtomicBool::new(false);
             // SAFETY: the point owns its event, and the queue's maker vouched for the stream.

@@ -13,7 +13,7 @@ pub(crate) use self::proofs::Proofs;
 pub use self::queue::Queue;
 pub(crate) use self::set::Fences;
 use crate::Result;
-use crate::backend::RawEvent;
+use crate::backend::{RawEvent, RawStream};
 use crate::sync::{AtomicBool, Ordering};
 
 /// A recorded event, which all clones of a fence share.
@@ -21,6 +21,8 @@ struct FencePoint {
     events: Arc<EventStock>,
     event: RawEvent,
     stream: Option<u64>,
+    /// It may be another stream's by now, so it proves nothing.
+    handle: Option<RawStream>,
     /// Drawn after the work was enqueued and before the event was recorded. So of two points on one
     /// stream, the one with the higher number covers the other's work, whichever thread made it.
     order: u64,

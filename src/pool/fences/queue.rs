@@ -1,9 +1,14 @@
 //! The queues that work goes on.
 
-use super::Fence;
+use std::sync::Arc;
+
+use super::{Fence, FencePoint};
 use crate::Result;
 use crate::backend::RawStream;
 use crate::sync::Ordering;
+
+/// With both vendors, this handle names another stream on each thread.
+const PER_THREAD: RawStream = RawStream(2);
 
 /// Where a launch's work runs.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +22,7 @@ impl Queue {
     pub const CALLER: Self = Self { stream: None, id: None };
 
     /// A stream. Launches with the same `id` follow each other at no cost. With no id, a launch
-    /// cannot tell its own stream from another, so it is ordered after more work and shares less.
+    /// cannot be sure of its own stream, so it is ordered after all earlier work on its memory.
     ///
     /// # Safety
     ///
@@ -40,6 +45,14 @@ impl Queue {
         fence.0.as_ref().is_none_or(|point| {
             point.passed.load(Ordering::Acquire) || (self.id.is_some() && point.stream == self.id)
         })
+    }
+
+    /// Whether ordering this queue after the fence is likely to hold nothing up. Without ids, an equal
+    /// handle nearly always means the same stream.
+    pub(crate) fn seems_to_follow(self, fence: &Fence) -> bool {
+        let handle = self.stream.filter(|&it| self.id.is_none() && it != PER_THREAD);
+        let has_handle = |point: &Arc<FencePoint>| handle.is_some() && point.handle == handle;
+        self.follows(fence) || fence.0.as_ref().is_some_and(has_handle)
     }
 
     /// Makes later work on this queue run after the fence.

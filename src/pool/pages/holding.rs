@@ -48,7 +48,7 @@ impl<H: Copy + Ord> PageStore<H> {
     }
 
     /// Changes a chunk's hold, and moves it to the list and the sum where it then belongs.
-    pub(super) fn set_hold(&mut self, key: ChunkKey, hold: Hold<H>) {
+    pub(crate) fn set_hold(&mut self, key: ChunkKey, hold: Hold<H>) {
         let chunk = &mut self.chunks[key];
         let old = std::mem::replace(&mut chunk.hold, hold);
         self.tally.move_bytes(chunk.size, old, hold);

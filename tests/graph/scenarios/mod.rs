@@ -5,4 +5,5 @@ mod lifetimes;
 mod pressure;
 mod relatives;
 mod room;
+mod serving;
 mod spanning;

@@ -72,7 +72,7 @@ impl PackedRanges {
     pub(super) fn take<E>(
         &mut self,
         request: &RangeRequest,
-        reserve: impl FnOnce(u64) -> Result<u64, E>,
+        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
     ) -> Result<u64, E> {
         let mut obstacles = Obstacles::new();
         let reused = match request.reuse {
@@ -135,7 +135,7 @@ impl PackedRanges {
     fn find_unused<E>(
         &mut self,
         request: &RangeRequest,
-        reserve: impl FnOnce(u64) -> Result<u64, E>,
+        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
     ) -> Result<u64, E> {
         let start = align_up(self.supply.unused().start, request.alignment);
         if start + request.size <= self.supply.unused().end {

@@ -5,27 +5,33 @@ use std::cmp::Reverse;
 use super::{ChunkChoice, ChunkSplit, PieceHole};
 use crate::plan::Policy;
 use crate::pool::PoolState;
-use crate::pool::backings::{BackingKey, BackingRecord, Backings, PieceId};
+use crate::pool::addresses::PieceIndex;
+use crate::pool::backings::steal::Pressure;
+use crate::pool::backings::{BackingKey, BackingRecord, Backings, CommonPages, PieceId};
 use crate::pool::pages::{ChunkKey, ChunkTrial, Shelf};
 
 struct Chooser<'a> {
     trial: ChunkTrial<'a, PieceId>,
     backings: &'a Backings,
+    commons: &'a CommonPages,
     record: &'a BackingRecord,
     choice: ChunkChoice,
     spare_mappings: usize,
     can_alias: bool,
+    pressure: Pressure,
 }
 
 impl PoolState {
     /// Chooses among the idle chunks and the `busy` ones, whose work the launch will be ordered after.
-    pub(crate) fn choose_chunks(
+    pub(in crate::pool::backings) fn choose_chunks(
         &mut self,
         key: BackingKey,
-        holes: Vec<PieceHole>,
+        mut holes: Vec<PieceHole>,
         busy: &[ChunkKey],
         limit: u64,
+        pressure: Pressure,
     ) -> ChunkChoice {
+        let common_pages = self.common_pages_for(key);
         let (mut trial, record) = (ChunkTrial::new(&mut self.pages), &self.backings[key]);
         for &chunk in busy {
             trial.offer(chunk);
@@ -35,8 +41,19 @@ impl PoolState {
             trial.withdraw(chunk);
         }
         let (choice, spare_mappings) = (ChunkChoice::default(), record.spare_mappings());
-        let (backings, can_alias) = (&self.backings, self.can_alias);
-        Chooser { trial, backings, record, choice, spare_mappings, can_alias }.fill(holes, limit)
+        let (backings, commons, can_alias) = (&self.backings, &self.commons, self.can_alias);
+        let mut chooser = Chooser {
+            trial,
+            backings,
+            commons,
+            record,
+            choice,
+            spare_mappings,
+            can_alias,
+            pressure,
+        };
+        holes.retain(|&hole| !chooser.join(hole, &common_pages));
+        chooser.fill(holes, limit)
     }
 }
 
@@ -72,13 +89,22 @@ impl Chooser<'_> {
         self.trial.store().holder(chunk).is_none()
     }
 
-    fn may_take(&self, hole: &PieceHole, chunk: ChunkKey) -> bool {
-        self.is_idle(chunk) || !self.record.would_keep(hole.piece)
+    fn is_shunned(&self, hole: &PieceHole, chunk: ChunkKey) -> bool {
+        let users = self.trial.store().users(chunk);
+        self.commons.contains(chunk)
+            || (self.pressure != Pressure::AtLimit
+                && self.record.shuns(hole.piece, users, self.backings))
     }
 
-    fn may_split(&self, chunk: ChunkKey) -> bool {
+    fn may_take(&self, hole: &PieceHole, chunk: ChunkKey) -> bool {
+        (self.is_idle(chunk) || !self.record.status.is_pinned()) && !self.is_shunned(hole, chunk)
+    }
+
+    fn may_split(&self, hole: &PieceHole, chunk: ChunkKey) -> bool {
         let is_whole = |user: &PieceId| self.backings[user.backing].piece(user.index).whole;
-        self.is_idle(chunk) && !self.trial.store().users(chunk).iter().any(is_whole)
+        self.is_idle(chunk)
+            && !self.trial.store().users(chunk).iter().any(is_whole)
+            && !self.is_shunned(hole, chunk)
     }
 
     /// Whether the hole may be served by one chunk more.
@@ -98,6 +124,14 @@ impl Chooser<'_> {
     fn take(&mut self, hole: PieceHole, chunk: ChunkKey) {
         self.trial.withdraw(chunk);
         self.choice.taken.push((hole, chunk));
+    }
+
+    /// Fills the hole with a common page, if it is a nook that can join one.
+    fn join(&mut self, hole: PieceHole, common_pages: &[(PieceIndex, ChunkKey)]) -> bool {
+        let found = common_pages.iter().find(|(nook, _)| *nook == hole.piece);
+        let Some(&(_, chunk)) = found else { return false };
+        self.take(hole, chunk);
+        true
     }
 
     /// Fills the hole with a chunk of just its size, if the shelf has one.
@@ -132,12 +166,14 @@ impl Chooser<'_> {
 
     /// The split to carve from: one with room, else a new one, else any with something left.
     fn split_for(&mut self, hole: &PieceHole) -> Option<usize> {
-        let rests = || self.choice.splits.iter().map(|split| split.rest).zip(0..);
+        let open = || self.choice.splits.iter().zip(0..);
+        let suitable = || open().filter(|(split, _)| !self.is_shunned(hole, split.chunk));
+        let rests = || suitable().map(|(split, index)| (split.rest, index));
         if let Some((_, index)) = rests().filter(|&(rest, _)| rest >= hole.size).min() {
             return Some(index);
         }
         let larger = (self.trial.on_offer().at_least(Shelf::Shared, hole.size))
-            .find(|&(_, chunk)| self.may_split(chunk));
+            .find(|&(_, chunk)| self.may_split(hole, chunk));
         let Some((size, chunk)) = larger else {
             let (rest, index) = rests().max()?;
             return (rest > 0 && self.may_cut(hole)).then_some(index);

@@ -1,5 +1,6 @@
 //! The invariants that tie backings to chunks and mappings.
 
+mod commons;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
@@ -16,6 +17,7 @@ use crate::pool::validate::{Validity, require};
 impl PoolState {
     pub(crate) fn validate_backings(&self) -> Validity {
         self.validate_lists()?;
+        self.validate_common_pages()?;
         let (mut tiles, mut mappings) = (0, 0);
         for (key, record) in self.backings.all() {
             validate_status(key, record)?;
@@ -68,7 +70,7 @@ impl PoolState {
             require!(self.pages.users(chunk).contains(&piece), "{piece:?} is no user of {chunk:?}");
             require!(self.pages.size(chunk) == tile.size(), "{piece:?} has part of {chunk:?}");
             require!(end <= tile.offset(), "two tiles of {piece:?} overlap");
-            let holds = self.pages.holder(chunk) == Some(piece);
+            let holds = self.holds(piece, chunk);
             require!(holds || !must_hold, "{piece:?} is warm or kept, and has lost {chunk:?}");
             end = tile.offset() + tile.size();
         }

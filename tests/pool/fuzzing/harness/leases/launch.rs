@@ -6,7 +6,7 @@ use graphmem::{Error, Result};
 
 use super::model::{Anchor, Identity, Live};
 use super::{PEER, Run};
-use crate::harness::sim::{CALLER, bytes_of, queue};
+use crate::harness::sim::{CALLER, PAGE, bytes_of, queue};
 use crate::pool::LaunchOptions;
 
 impl Run<'_> {
@@ -23,18 +23,19 @@ impl Run<'_> {
         let frees = Vec::from_iter(other.map(|it| it.address).filter(|_| self.choices.one_in(2)));
         let options = LaunchOptions::new().auto_free(auto_free).uses(&uses).frees(&frees);
 
+        let auto_freed = |address| runs && auto_free && identity.escapes_at(address);
+        let kept = self.model.kept(&self.sim, Some(&identity), auto_freed);
         let before = self.sim.device().launches;
         let outcome = if runs {
             self.sim.launch_with(backing, stream, options, &uses).map(Some)
         } else {
             backing.upload(queue(stream), options, || Ok(())).map(|_| None)
         };
-        let auto_freed = |address| runs && auto_free && identity.escapes_at(address);
         let tag = match outcome {
             Ok(tag) => tag,
             Err(error) => {
                 assert_eq!(self.sim.device().launches, before, "a refused launch ran");
-                return self.justify(error, &identity, auto_freed);
+                return self.justify(error, &identity, kept, auto_freed);
             }
         };
 
@@ -67,13 +68,13 @@ impl Run<'_> {
         &mut self,
         error: Error,
         identity: &Rc<Identity>,
+        kept: u64,
         auto_freed: impl Fn(u64) -> bool,
     ) -> Result<()> {
         let (budget, capacity) = {
             let device = self.sim.device();
             (device.budget, device.capacity)
         };
-        let kept = self.model.kept(Some(identity), &auto_freed);
         let footprint = identity.layout.footprint_bytes();
         if self.was_struck() || footprint + kept > capacity {
             // The driver's refusal may come after a relative's buffers have made way.
@@ -91,9 +92,14 @@ impl Run<'_> {
             }
             Error::Pinned { .. } => assert!(self.model.has_anchor_in_the_way(identity)),
             Error::OutOfMemory { needed, available } if !self.was_struck() => {
-                let left = |limit: u64| limit.saturating_sub(kept);
+                // Each nook may have a place on a page that others keep.
+                let common = (0..=identity.nooks.len() as u64).map(|pages| pages * PAGE);
+                let mut others = common.filter_map(|bytes| kept.checked_sub(bytes));
+                let explains = |kept| {
+                    [budget, capacity].map(|it| it.saturating_sub(kept)).contains(&available)
+                };
                 assert!(needed == footprint && needed > available, "{error}");
-                assert!(available == left(budget) || available == left(capacity), "{error}");
+                assert!(others.any(explains), "{error}");
             }
             _ => return Err(error),
         }

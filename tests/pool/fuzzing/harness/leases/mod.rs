@@ -11,7 +11,7 @@ use graphmem::{Error, Result, hip_code};
 
 use self::model::{Identity, Model};
 use super::choices::Choices;
-use super::sim::{self, CALLER, Chain, PAGE, STREAMS, Sim, bytes_of};
+use super::sim::{self, ALIGNMENT, CALLER, Chain, PAGE, STREAMS, Sim, bytes_of};
 use crate::pool::{Backing, BackingOptions};
 
 const MOST_STEPS: usize = 200;
@@ -54,6 +54,9 @@ pub(crate) fn run(bytes: &[u8]) -> usize {
     if choices.one_in(4) {
         sim.device().capacity = (4 + choices.below(32) as u64) * PAGE;
     }
+    if choices.one_in(4) {
+        sim.pool.exhaust_remap_pace();
+    }
     let (chains, execs, model) = Default::default();
     let mut run = Run { choices, sim, faults, chains, execs, model, threshold: u64::MAX };
     for _ in 0..MOST_STEPS {
@@ -88,6 +91,7 @@ impl Run<'_> {
     fn step(&mut self) -> Result<()> {
         match self.choices.below(32) {
             0..4 => self.build()?,
+            4 if self.choices.one_in(2) => self.hand_on(),
             4 => self.instantiate(),
             5..17 => self.launch()?,
             17..21 => self.visit()?,
@@ -116,6 +120,10 @@ impl Run<'_> {
             None if is_exact => Chain::new(&self.sim.pool, Policy::ExactSize),
             None => self.sim.chain(),
         };
+        if self.choices.one_in(3) && chain.plan.policy() == Policy::Packed {
+            let start = self.choices.below(7) as u64 * ALIGNMENT;
+            chain.alloc_in_nook(start..start + 1 + self.choices.below(1024) as u64)?;
+        }
         for _ in 0..self.choices.below(6) {
             let buffer = chain.alloc(self.choices.size(PAGE, 6))?;
             if self.choices.one_in(8) {
@@ -124,7 +132,9 @@ impl Run<'_> {
             for _ in 0..self.choices.below(4) {
                 let unfreed =
                     chain.plan.buffers().filter(|it| chain.plan.free_of(it.node).is_none());
-                if let Some(buffer) = self.choices.pick(unfreed) {
+                if let Some(buffer) =
+                    self.choices.pick(unfreed.filter(|&it| !chain.nooks.contains(&bytes_of(it))))
+                {
                     chain.free(buffer);
                 }
             }
@@ -139,7 +149,11 @@ impl Run<'_> {
         let Some(chain) = self.choices.index(self.chains.len()) else { return };
         let (chain, pinned) = (&self.chains[chain], self.choices.one_in(8));
         let peer = self.choices.pick(chain.plan.buffers()).filter(|_| self.choices.one_in(8));
-        let identity = Identity { layout: chain.plan.layout().unwrap(), peer: peer.map(bytes_of) };
+        let identity = Identity {
+            layout: chain.plan.layout().unwrap(),
+            peer: peer.map(bytes_of),
+            nooks: chain.nooks.clone(),
+        };
         let options = BackingOptions::new().pinned(pinned);
         let options = identity.peer.iter().fold(options, |it, at| it.peer_access(at.clone(), PEER));
         let outcome = chain.back_with(options);
@@ -149,6 +163,30 @@ impl Run<'_> {
         }
         if self.execs.len() > MOST_OF_A_KIND {
             self.destroy_exec();
+        }
+    }
+
+    /// Has a backing adopt the same pieces with their escaping buffers changed.
+    fn hand_on(&mut self) {
+        let Some(index) = self.choices.index(self.execs.len()) else { return };
+        let Some(chain) = self.choices.index(self.chains.len()) else { return };
+        let mut chain = self.chains[chain].fork();
+        let unfreed = chain.plan.buffers().filter(|it| chain.plan.free_of(it.node).is_none());
+        if let Some(buffer) = self.choices.pick(unfreed).filter(|_| chain.nooks.is_empty()) {
+            chain.free(buffer);
+        }
+        let identity =
+            Identity { layout: chain.plan.layout().unwrap(), peer: None, nooks: chain.nooks };
+        // Two backings of one layout would be one to the model.
+        let makers = self.model.live.values().map(|live| &live.maker);
+        if makers.chain(self.execs.iter().map(|exec| &exec.identity)).any(|it| **it == identity) {
+            return;
+        }
+        let exec = &mut self.execs[index];
+        if identity.nooks.is_empty() && exec.backing.adopt(&identity.layout, &BackingOptions::new())
+        {
+            assert!(self.model.live.values().all(|live| live.maker != exec.identity));
+            exec.identity = Rc::new(identity);
         }
     }
 
@@ -188,7 +226,8 @@ impl Run<'_> {
         if self.choices.one_in(2) {
             self.sim.finish_all();
             self.sim.pool.trim()?;
-            assert_eq!(self.sim.device().physical(), self.model.kept(None, |_| false));
+            let kept = self.model.kept(&self.sim, None, |_| false);
+            assert_eq!(self.sim.device().physical(), kept);
         }
         Ok(())
     }
@@ -208,7 +247,7 @@ impl Run<'_> {
     fn quiesce(&mut self) -> Result<()> {
         self.sim.finish_all();
         let counters = self.sim.pool.counters()?;
-        assert_eq!(counters.in_use, self.model.kept(None, |_| false));
+        assert_eq!(counters.in_use, self.model.kept(&self.sim, None, |_| false));
         assert!(counters.reserved - counters.in_use <= self.threshold);
         assert!(counters.reserved <= counters.in_use.max(self.sim.device().budget));
         let orphans = self

@@ -1,18 +1,19 @@
-//! What the pool should believe, worked out from layouts alone.
+//! What the pool should believe, worked out from layouts. Only the device knows which nooks share a page.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
 use graphmem::plan::{Buffer, Layout};
 
-use crate::harness::sim::{Frame, Tag, bytes_of, ranges};
+use crate::harness::sim::{Frame, PAGE, Sim, Tag, bytes_of, ranges};
 
 /// Backings with equal identities are one to the pool.
 #[derive(PartialEq)]
 pub(super) struct Identity {
     pub(super) layout: Layout,
     pub(super) peer: Option<Range<u64>>,
+    pub(super) nooks: Vec<Range<u64>>,
 }
 
 pub(super) struct Live {
@@ -62,7 +63,12 @@ impl Model {
     }
 
     /// The bytes that no end of work gives back, apart from those of `taker` and of `freed` buffers.
-    pub(super) fn kept(&self, taker: Option<&Identity>, freed: impl Fn(u64) -> bool) -> u64 {
+    pub(super) fn kept(
+        &self,
+        sim: &Sim,
+        taker: Option<&Identity>,
+        freed: impl Fn(u64) -> bool,
+    ) -> u64 {
         let makers = self.live.values().map(|live| &*live.maker);
         let mut keepers = Vec::new();
         for keeper in makers.chain(self.anchors.iter().map(|anchor| &*anchor.identity)) {
@@ -70,7 +76,8 @@ impl Model {
                 keepers.push(keeper);
             }
         }
-        let kept_by = |keeper: &Identity| -> u64 {
+        let (mut bytes, mut common_pages) = (0, BTreeSet::new());
+        for keeper in keepers {
             let under_live = |range: Range<u64>| {
                 self.live.iter().any(|(&address, live)| {
                     *live.maker == *keeper
@@ -82,8 +89,15 @@ impl Model {
                 self.is_anchored(keeper)
                     || piece.addresses.iter().any(|&at| under_live(at..at + piece.size))
             });
-            kept.map(|piece| piece.size).sum()
-        };
-        keepers.into_iter().map(kept_by).sum()
+            for piece in kept {
+                let first = piece.addresses[0]..piece.addresses[0] + piece.size;
+                if keeper.nooks.iter().any(|nook| overlap(nook, &first)) {
+                    common_pages.insert(sim.device().frames(&first).expect("it is mapped"));
+                } else {
+                    bytes += piece.size;
+                }
+            }
+        }
+        bytes + common_pages.len() as u64 * PAGE
     }
 }

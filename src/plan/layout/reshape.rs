@@ -1,0 +1,42 @@
+//! Layouts that take more memory than their plan needs, for the sake of other graphs.
+//!
+//! Each only undoes sharing between addresses, so it is as sound as the layout that it came from.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::{Layout, Piece};
+
+impl Layout {
+    /// Gives the mapping at `address` a piece to itself.
+    pub(crate) fn set_apart(&mut self, address: u64) {
+        let piece = self.pieces.iter_mut().find(|piece| piece.addresses.contains(&address));
+        let Some(piece) = piece.filter(|piece| piece.addresses.len() > 1) else { return };
+        piece.addresses.retain(|&other| other != address);
+        let apart = Piece { size: piece.size, addresses: vec![address], whole: piece.whole };
+        self.pieces.push(apart);
+        self.pieces.sort_unstable_by_key(|piece| piece.addresses[0]);
+        self.windows = OnceLock::new();
+    }
+
+    /// Where its last mapping in `range` ends.
+    pub(crate) fn end_within(&self, range: &Range<u64>) -> Option<u64> {
+        let ends = self.pieces.iter().flat_map(|piece| {
+            let inside = piece.addresses.iter().filter(|start| range.contains(start));
+            inside.map(|start| start + piece.size)
+        });
+        ends.max()
+    }
+
+    /// The same buffers on one piece for each extent. The extents ascend, and cover every mapping.
+    pub(crate) fn spread_over(&self, extents: &[Range<u64>]) -> Self {
+        let whole = self.pieces.iter().any(|piece| piece.whole);
+        let piece = |extent: &Range<u64>| Piece {
+            size: extent.end - extent.start,
+            addresses: vec![extent.start],
+            whole,
+        };
+        let pieces = extents.iter().map(piece).collect();
+        Self { pieces, escapes: self.escapes.clone(), windows: OnceLock::new(), ..*self }
+    }
+}
