@@ -2,8 +2,7 @@
 //!
 //! This only decides them, so it is tested with no driver.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::completion::missing_edges;
@@ -51,11 +50,11 @@ impl Edits {
 }
 
 /// Whether each edge is an ordinary one, and not programmatic.
-type Existing = HashMap<(End, End), bool>;
+type Existing = FxHashMap<(End, End), bool>;
 
 /// The edges among the nodes that `stays` accepts.
 fn existing(sketch: &Sketch, stays: impl Fn(usize) -> bool) -> Existing {
-    let mut edges = Existing::new();
+    let mut edges = Existing::default();
     for (position, node) in sketch.nodes.iter().enumerate().filter(|&(it, _)| stays(it)) {
         for earlier in node.before.iter().filter(|it| stays(it.node)) {
             let ends = (End::Old(earlier.node), End::Old(position));

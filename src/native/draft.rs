@@ -3,10 +3,10 @@
 //! It learns of other nodes only as they become ancestors of a marker, and never of an edit. So it
 //! proves nothing: instantiation reads the real graph, and checks the addresses against that.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::driver::Calls;
@@ -16,6 +16,8 @@ use super::{RawGraph, RawNode};
 use crate::Result;
 use crate::memory::{DeviceMemory, GraphMemory, NodeWork};
 use crate::plan::NodeId;
+
+type Dependencies = SmallVec<[RawNode; 2]>;
 
 /// A marker that shows a graph to be the draft's own: a new graph can have a destroyed one's handle.
 #[derive(Clone, Copy)]
@@ -44,12 +46,12 @@ pub(super) struct Draft {
     /// The last capture that was seen to build this graph.
     pub(super) capture: Option<u64>,
     /// Whether the graph has markers of another origin, as a clone or a parent does, once that was asked.
-    pub(super) includes: HashMap<OriginId, bool>,
+    pub(super) includes: FxHashMap<OriginId, bool>,
     /// There was no room for one of its placeholders in a single mapping.
     pub(super) is_tiled: bool,
     /// Its placeholders were opened for a capture into some other graph.
     pub(super) is_reopened: bool,
-    nodes: HashMap<RawNode, NodeId>,
+    nodes: FxHashMap<RawNode, NodeId>,
     witness: Option<Witness>,
     /// How many nodes the graph had before the first marker.
     earlier_nodes: usize,
@@ -63,10 +65,10 @@ impl Draft {
             origin,
             memory: GraphMemory::new(device),
             capture: None,
-            includes: HashMap::new(),
+            includes: FxHashMap::default(),
             is_tiled: false,
             is_reopened: false,
-            nodes: HashMap::new(),
+            nodes: FxHashMap::default(),
             witness: None,
             earlier_nodes,
             needs_whole: device.facts().needs_whole_escapes,
@@ -101,30 +103,26 @@ impl Draft {
         calls: &Calls,
         nodes: &[RawNode],
     ) -> Result<SmallVec<[NodeId; 4]>> {
-        let mut stack: Vec<(RawNode, Option<Vec<RawNode>>)> =
+        let mut stack: SmallVec<[(RawNode, Option<Dependencies>); 4]> =
             nodes.iter().map(|&node| (node, None)).collect();
         // Drivers refuse a cycle only at instantiation, so the walk may meet one.
-        let mut entered = HashSet::new();
+        let mut entered = FxHashSet::default();
         while let Some((node, dependencies)) = stack.pop() {
             if self.nodes.contains_key(&node) {
                 continue;
             }
-            match dependencies {
-                Some(dependencies) => {
-                    let id = self
-                        .memory
-                        .add_work(&self.names(&dependencies), self.work(calls, node)?)?;
-                    self.nodes.insert(node, id);
+            let Some(dependencies) = dependencies else {
+                let dependencies: Dependencies =
+                    calls.dependencies(node)?.iter().map(|edge| edge.from).collect();
+                let is_known = |it: &RawNode| self.nodes.contains_key(it);
+                if dependencies.iter().all(is_known) || entered.insert(node) {
+                    stack.push((node, Some(dependencies.clone())));
+                    stack.extend(dependencies.into_iter().map(|it| (it, None)));
                 }
-                None if entered.insert(node) => {
-                    let edges = calls.dependencies(node)?;
-                    let dependencies: Vec<_> = edges.iter().map(|edge| edge.from).collect();
-                    let unvisited: Vec<_> = dependencies.iter().map(|&it| (it, None)).collect();
-                    stack.push((node, Some(dependencies)));
-                    stack.extend(unvisited);
-                }
-                None => {}
-            }
+                continue;
+            };
+            let id = self.memory.add_work(&self.names(&dependencies), self.work(calls, node)?)?;
+            self.nodes.insert(node, id);
         }
         Ok(self.names(nodes))
     }

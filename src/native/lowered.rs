@@ -39,41 +39,77 @@ pub(super) struct Lowered {
 }
 
 impl Lowered {
-    pub(super) fn new(
+    /// Copies the graph if it must and can, and reads it. The sketch has the caller's nodes and edges,
+    /// though on CUDA under the names of the copy: reading is too slow to do twice.
+    pub(super) fn read(
+        allocator: &AllocatorState,
+        calls: &Calls,
+        graph: RawGraph,
+    ) -> Result<(Self, Sketch)> {
+        let is_cuda = allocator.backend.kind() == BackendKind::Cuda;
+        if is_cuda && Reader::new(allocator, calls, &allocator.records()).finds_markers(graph)? {
+            let mut this = Self::of(allocator, graph);
+            this.copy(calls)?;
+            if this.is_copy() {
+                let sketch =
+                    Reader::new(allocator, calls, &allocator.records()).read(this.graph)?;
+                // A driver that learns to clone these would hide a conditional node's bodies.
+                if !sketch.any(&is_fixed) {
+                    return Ok((this, sketch));
+                }
+            }
+        }
+        let sketch = Reader::new(allocator, calls, &allocator.records()).read_all(graph)?;
+        Ok((Self::of(allocator, graph), sketch))
+    }
+
+    fn of(allocator: &AllocatorState, graph: RawGraph) -> Self {
+        let (driver, signature) = (allocator.driver, allocator.signature);
+        let (copies, watched, unshaped, outline) = Default::default();
+        Self { driver, signature, graph, copies, watched, unshaped, outline }
+    }
+
+    /// Goes on with a copy of its graph, unless the driver refuses to clone such a graph.
+    fn copy(&mut self, calls: &Calls) -> Result<()> {
+        match calls.clone_graph(self.graph) {
+            Ok(clone) => (self.graph, self.copies) = (clone, vec![clone]),
+            Err(error) if error.is_out_of_memory() => return Err(error),
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    fn note_inner_copies(&mut self, copy: &Sketch) {
+        copy.each(&mut |node| self.copies.extend(node.inner().iter().map(|child| child.graph)));
+    }
+
+    /// Takes the markers out of the copy, or else gives the caller's graph the edges that its frees need.
+    pub(super) fn edit(
+        &mut self,
         allocator: &AllocatorState,
         calls: &Calls,
         sketch: &Sketch,
         is_device_launched: bool,
-    ) -> Result<Self> {
-        let (driver, signature) = (allocator.driver, allocator.signature);
-        let (copies, watched, unshaped, outline) = Default::default();
-        let mut this =
-            Self { driver, signature, graph: sketch.graph, copies, watched, unshaped, outline };
+    ) -> Result<()> {
         let is_cuda = allocator.backend.kind() == BackendKind::Cuda;
-        if is_cuda && !sketch.has_markers() {
-            return Ok(this);
+        if !is_cuda && !sketch.any(&is_fixed) {
+            self.copy(calls)?;
         }
-        // CUDA clones no graph with a conditional node, its own memory nodes, or a kernel node that
-        // the device may update. ROCm clones none with its own memory nodes.
-        let is_fixed =
-            |role: &Role| matches!(role, Role::Conditional(_) | Role::VendorAlloc { .. });
-        let clone = if sketch.any(&is_fixed) { None } else { try_clone(calls, sketch.graph)? };
-        let Some(clone) = clone else {
-            edit(calls, sketch, NewNode::Empty, &|sketch| Ok(complete(sketch)))?;
-            return Ok(this);
-        };
-        (this.graph, this.copies) = (clone, vec![clone]);
-        let copy = Reader::new(allocator, calls, &allocator.records()).read(this.graph)?;
-        copy.each(&mut |node| this.copies.extend(node.inner().iter().map(|child| child.graph)));
+        if !self.is_copy() {
+            return edit(calls, sketch, NewNode::Empty, &|sketch| Ok(complete(sketch)));
+        }
         if !is_cuda {
-            this.unshaped = Some(copy);
-            return Ok(this);
+            let copy = Reader::new(allocator, calls, &allocator.records()).read(self.graph)?;
+            self.note_inner_copies(&copy);
+            self.unshaped = Some(copy);
+            return Ok(());
         }
-        this.watched = Some(Mutex::default());
+        self.note_inner_copies(sketch);
+        self.watched = Some(Mutex::default());
         // CUDA refuses empty nodes in a graph that the device may launch.
-        let junction = if is_device_launched { signature.marker(0, false) } else { NewNode::Empty };
-        edit(calls, &copy, junction, &contract)?;
-        Ok(this)
+        let junction =
+            if is_device_launched { self.signature.marker(0, false) } else { NewNode::Empty };
+        edit(calls, sketch, junction, &contract)
     }
 
     pub(super) fn is_copy(&self) -> bool {
@@ -154,24 +190,23 @@ impl Lowered {
         Ok(())
     }
 
-    /// The node of the caller's graph that `node` is a copy of, or null.
-    pub(super) fn original(&self, calls: &Calls, sketch: &Sketch, node: RawNode) -> RawNode {
+    /// The node of the caller's `graph` that `node` is a copy of, or null.
+    pub(super) fn original(&self, calls: &Calls, graph: RawGraph, node: RawNode) -> RawNode {
         if self.copies.is_empty() || node.0 == 0 {
             return node;
         }
+        let is_marker =
+            |it| calls.kind(it).is_ok_and(|kind| self.signature.read(&kind) != Reading::Other);
         let mut handles =
-            sketch.nodes.iter().filter(|it| it.marker().is_none()).map(|it| it.handle);
+            calls.nodes(graph).unwrap_or_default().into_iter().filter(|&it| !is_marker(it));
         handles.find(|&it| calls.find_in_clone(it, self.graph) == Ok(node)).unwrap_or_default()
     }
 }
 
-/// None if the driver refuses to clone such a graph.
-fn try_clone(calls: &Calls, graph: RawGraph) -> Result<Option<RawGraph>> {
-    match calls.clone_graph(graph) {
-        Ok(clone) => Ok(Some(clone)),
-        Err(error) if error.is_out_of_memory() => Err(error),
-        Err(_) => Ok(None),
-    }
+/// CUDA clones no graph with a conditional node, its own memory nodes, or a kernel node that the
+/// device may update. ROCm clones none with its own memory nodes.
+fn is_fixed(role: &Role) -> bool {
+    matches!(role, Role::Conditional(_) | Role::VendorAlloc { .. })
 }
 
 /// Makes the edits that `decide` gives, to the graph and to those inside it.

@@ -70,7 +70,7 @@ impl AllocatorState {
         }
         let mut draft = match records.drafts.remove(&site.graph) {
             Some(draft) => draft,
-            None => self.begin_draft(calls, records, site.graph)?,
+            None => Box::new(self.begin_draft(calls, records, site.graph)?),
         };
         draft.capture = site.capture.or(draft.capture);
         let outcome =
@@ -139,7 +139,11 @@ impl Marking<'_> {
             Some(target) => self.draft.memory.add_free_in_any_order(&before, target)?,
             None => self.draft.memory.add_empty(&before)?,
         };
-        let node = self.mark(id, address, Meaning::Free(allocator.pool().reservation_at(address)));
+        let reservation = match target {
+            Some(FreeTarget::Own(buffer)) => Some(self.draft.memory.reservation_of(buffer).clone()),
+            _ => allocator.pool().reservation_at(address),
+        };
+        let node = self.mark(id, address, Meaning::Free(reservation));
         let node = self.undo_if_failed(id, node)?;
         if is_own {
             allocator.placeholders.note_freed(address);

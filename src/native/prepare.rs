@@ -7,12 +7,11 @@ use super::driver::Calls;
 use super::flatten::{TransferNodes, flatten};
 use super::lowered::Lowered;
 use super::placeholders::{Fit, Want};
-use super::reader::Reader;
 use super::sketch::Sketch;
 use super::vendor_buffers::VendorBuffers;
 use super::{ExecOptions, RawGraph};
-use crate::Result;
 use crate::memory::{Bounds, ExecMemory, Occasion};
+use crate::{Error, Result};
 
 /// What an exec takes from a graph, at instantiation and at each update.
 pub(super) struct Prepared {
@@ -34,7 +33,10 @@ impl AllocatorState {
         fit: Fit,
         hand_over: impl FnOnce(&Sketch, &Lowered) -> Result<T>,
     ) -> Result<(T, Prepared)> {
-        let sketch = Reader::new(self, calls, &self.records()).read_all(graph)?;
+        if graph.0 == 0 {
+            return Err(Error::invalid("graph", "it is null"));
+        }
+        let (mut lowered, sketch) = Lowered::read(self, calls, graph)?;
         let (mut flat, transfers) = flatten(&self.memory, &sketch)?;
         let bases: Vec<u64> = flat.bases().collect();
         let wants = self.wants(&bases, &transfers, fit);
@@ -44,7 +46,7 @@ impl AllocatorState {
         let layout = flat.plan().layout()?;
         let memory = flat.back(layout, exec.memory_flags(), occasion)?;
 
-        let mut lowered = Lowered::new(self, calls, &sketch, exec.is_device_launched())?;
+        lowered.edit(self, calls, &sketch, exec.is_device_launched())?;
         let loan = self.placeholders.lend(wants)?;
         let value =
             lowered.hand_over(self, calls, &sketch, |lowered| hand_over(&sketch, lowered))?;

@@ -1,9 +1,10 @@
 //! Reading a native graph back from the driver.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::allocator::AllocatorState;
@@ -113,7 +114,7 @@ impl<'a> Reader<'a> {
             return Err(Error::Limit { what: "nested graphs", limit: MAX_DEPTH as u64 });
         }
         let handles = self.calls.nodes(graph)?;
-        let listed: HashMap<RawNode, usize> = handles.iter().copied().zip(0..).collect();
+        let listed: FxHashMap<RawNode, usize> = handles.iter().copied().zip(0..).collect();
         let mut before = vec![SmallVec::<[Dependency; 2]>::new(); handles.len()];
         let mut after = vec![SmallVec::<[usize; 2]>::new(); handles.len()];
         for (to, &node) in handles.iter().enumerate() {

@@ -4,10 +4,10 @@
 //! holds a user object for it, which the driver passes on to clones, parents and execs. When the
 //! last of those is gone the driver says so, and the origin's markers and addresses go too.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::Draft;
 use super::driver::Calls;
@@ -51,7 +51,7 @@ pub(super) struct Origin {
     /// Its addresses and escaping buffers, which it takes over when its draft ends.
     pub(super) reserved: Reserved,
     /// Its buffers that some graph which does not allocate them has been given a free for.
-    pub(super) freed_by_others: HashSet<u64>,
+    pub(super) freed_by_others: FxHashSet<u64>,
     /// The conditional node that it stands for, if it was made to declare one.
     conditional: Option<RawNode>,
     /// An instantiation has found its markers.
@@ -69,14 +69,14 @@ impl Origin {
 #[derive(Default)]
 pub(super) struct MarkerRecords {
     /// By token, which is the number that the marker carries.
-    pub(super) markers: HashMap<u32, Arc<Marker>>,
-    pub(super) origins: HashMap<OriginId, Origin>,
+    pub(super) markers: FxHashMap<u32, Arc<Marker>>,
+    pub(super) origins: FxHashMap<OriginId, Origin>,
     /// The origin that made each reservation, by its base.
-    pub(super) reservers: HashMap<u64, OriginId>,
-    /// One leaves for good only through [`Self::end_draft`].
-    pub(super) drafts: HashMap<RawGraph, Draft>,
+    pub(super) reservers: FxHashMap<u64, OriginId>,
+    /// One leaves for good only through [`Self::end_draft`]. Each marker takes it out and puts it back.
+    pub(super) drafts: FxHashMap<RawGraph, Box<Draft>>,
     /// The bodies of each conditional node, which no driver call tells.
-    pub(super) bodies: HashMap<(RawGraph, RawNode), (OriginId, Vec<RawGraph>)>,
+    pub(super) bodies: FxHashMap<(RawGraph, RawNode), (OriginId, Vec<RawGraph>)>,
     last_origin: OriginId,
     last_token: u32,
     /// Filled by the driver's own thread, which must not wait for our lock.

@@ -1,8 +1,8 @@
 //! A native graph as it was read back from the driver.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::records::{Marker, OriginId};
@@ -91,7 +91,9 @@ impl Sketch {
         self.any(&|role| matches!(role, Role::Marker(_)))
     }
 
-    pub(super) fn origins(&self) -> HashSet<OriginId> {
-        self.markers().into_iter().map(|(_, marker)| marker.origin).collect()
+    pub(super) fn origins(&self) -> FxHashSet<OriginId> {
+        let mut origins = FxHashSet::default();
+        self.each(&mut |node| origins.extend(node.marker().map(|marker| marker.origin)));
+        origins
     }
 }

@@ -50,7 +50,7 @@ impl Exec {
             };
             if outcome.is_err() {
                 for node in [&mut report.node, &mut report.from_node] {
-                    *node = new.original(&calls, sketch, *node);
+                    *node = new.original(&calls, graph, *node);
                 }
             }
             outcome

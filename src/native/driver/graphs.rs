@@ -17,6 +17,9 @@ pub(in crate::native) struct IncomingEdge {
     pub(in crate::native) completes: bool,
 }
 
+/// Most nodes have fewer edges into them than this.
+const USUAL_EDGES: usize = 4;
+
 type Notice = Box<dyn FnOnce() + Send>;
 
 unsafe extern "C" fn notify(notice: *mut c_void) {
@@ -72,16 +75,25 @@ impl Calls {
                 unsafe { self.driver.hip_dependencies(node.0, nodes, count) }
             }
         };
-        let mut count = output(|out| list(null_mut(), null_mut(), out))?;
-        let mut nodes = SmallVec::<[Handle; 4]>::from_elem(0, count);
-        let mut data = SmallVec::<[CudaEdgeData; 4]>::from_elem(0, count);
-        if count > 0 {
-            list(nodes.as_mut_ptr(), data.as_mut_ptr(), &mut count).check()?;
+        let fetch = |room: usize| {
+            let mut nodes = SmallVec::<[Handle; USUAL_EDGES]>::from_elem(0, room);
+            let mut data = SmallVec::<[CudaEdgeData; USUAL_EDGES]>::from_elem(0, room);
+            let mut count = room;
+            if room > 0 {
+                list(nodes.as_mut_ptr(), data.as_mut_ptr(), &mut count).check()?;
+            }
+            let edges = nodes.into_iter().zip(data).take(count);
+            let edge = |(from, data)| IncomingEdge { from: RawNode(from), completes: data == 0 };
+            Result::<SmallVec<[_; 2]>>::Ok(edges.map(edge).collect())
+        };
+        // CUDA fills a list as far as it can and says how far, so one call serves most nodes.
+        if self.is_cuda() {
+            let edges = fetch(USUAL_EDGES)?;
+            if edges.len() < USUAL_EDGES {
+                return Ok(edges);
+            }
         }
-        let edges = nodes.into_iter().zip(data).take(count);
-        Ok(edges
-            .map(|(from, data)| IncomingEdge { from: RawNode(from), completes: data == 0 })
-            .collect())
+        fetch(output(|out| list(null_mut(), null_mut(), out))?)
     }
 
     /// Adds edges that wait for completion.
