@@ -7,7 +7,7 @@
 //   GRAPHMEM_HEAP_NEW       send plain `new` and `delete` to `graphmem_current_heap`
 //
 // The parts in heap/, each using only those before it: platform, word, wave, layout, size_class,
-// page, search, slots, runs, calls, operators.
+// page, search, slots, strips, marks, runs, calls, operators.
 #ifndef GRAPHMEM_HEAP_H
 #define GRAPHMEM_HEAP_H
 

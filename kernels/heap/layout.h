@@ -109,11 +109,6 @@ class Layout {
   GRAPHMEM_DEVICE Page page(u32 number) const { return {number % shards_, number / shards_}; }
   GRAPHMEM_DEVICE u32 number(Page page) const { return page.row * shards_ + page.shard; }
 
-  // The page one lower in the heap, without a division.
-  GRAPHMEM_DEVICE Page below(Page page) const {
-    return page.shard != 0 ? Page{page.shard - 1, page.row} : Page{shards_ - 1, page.row - 1};
-  }
-
   GRAPHMEM_DEVICE char* address(u32 number) const {
     return data_ + (static_cast<u64>(number) << shift_);
   }
@@ -128,6 +123,11 @@ class Layout {
   // Stored by shard, so that the pages in demand in different shards share no cache line.
   GRAPHMEM_DEVICE Word& state(Page page) const {
     return words_[kCounterWords + page.shard * kShardPages + page.row];
+  }
+
+  GRAPHMEM_DEVICE Page page_of(const Word* state) const {
+    const u32 index = static_cast<u32>(state - words_) - kCounterWords;
+    return {index / kShardPages, index % kShardPages};
   }
 
   GRAPHMEM_DEVICE Word* taken_rows(u32 shard) const {

@@ -6,6 +6,7 @@
 //   slots of a size class   the class's size; a claim for each slot
 //   head of a run           the run's size; one claim
 //   rest of a run           size 0; one claim
+//   being taken for a run   a mark (marks.h); one claim
 //
 // Claims are added blindly, since compare-and-swap would serve a crowd one at a time. An adder
 // that finds it went past the last slot, or that the size has changed, takes its excess back. So
@@ -13,6 +14,8 @@
 //
 // The summaries only say where to look. The one thread whose update takes a page across a boundary
 // toggles the bit. Toggles commute, so the bits are exact once all have landed, in any order.
+// A run instead toggles all its pages once it has them, and again when it is freed. An excess claim
+// on such a page toggles nothing, even if it outlasts the run, so a free need not look for one.
 #ifndef GRAPHMEM_HEAP_PAGE_H
 #define GRAPHMEM_HEAP_PAGE_H
 
@@ -36,10 +39,9 @@ GRAPHMEM_DEVICE State make_state(u64 granules, u32 claims) {
   return {granules << kClaimBits | claims};
 }
 
-// Whether the page is divided into slots, of which some but not all are claimed.
-GRAPHMEM_DEVICE bool is_open(const Layout& layout, State state) {
-  return state.claims() != 0 && state.granules() != 0 &&
-         (state.claims() + 1) * state.granules() <= layout.page_granules();
+// Whether some but not all of a page's slots are claimed.
+GRAPHMEM_DEVICE bool is_open(const Layout& layout, u32 granules, u32 claims) {
+  return claims != 0 && static_cast<u64>(claims + 1) * granules <= layout.page_granules();
 }
 
 GRAPHMEM_DEVICE void toggle_taken(const Layout& layout, Page page) {
@@ -50,8 +52,11 @@ GRAPHMEM_DEVICE void toggle_taken(const Layout& layout, Page page) {
 
 // The two states have the same size, unless `before` is free.
 GRAPHMEM_DEVICE void summarize(const Layout& layout, Page page, State before, State after) {
-  if (is_open(layout, before) != is_open(layout, after)) {
-    const u32 index = size_class(static_cast<u32>(after.granules())).index;
+  const bool has_slots = after.granules() - 1 < layout.page_granules();
+  if (!has_slots) return;
+  const u32 granules = static_cast<u32>(after.granules());
+  if (is_open(layout, granules, before.claims()) != is_open(layout, granules, after.claims())) {
+    const u32 index = size_class(granules).index;
     layout.open_rows(page.shard, index)[page.row / 64].toggle(bit(page.row % 64));
   }
   if ((before.claims() == 0) != (after.claims() == 0)) toggle_taken(layout, page);
@@ -68,10 +73,7 @@ GRAPHMEM_DEVICE bool take_if_free(const Layout& layout, Page page, State wanted,
   while (seen.claims() == 0) {
     const u64 expected = seen.bits;
     seen.bits = layout.state(page).replace_acquire(expected, wanted.bits);
-    if (seen.bits == expected) {
-      summarize(layout, page, seen, wanted);
-      return true;
-    }
+    if (seen.bits == expected) return true;
   }
   return false;
 }
@@ -87,7 +89,11 @@ struct Claim {
 // Claims up to `wanted` slots of `granules` each. `wanted` is no more than a page holds.
 GRAPHMEM_DEVICE Claim claim_slots(const Layout& layout, Page page, u32 granules, u32 wanted) {
   State seen;
-  if (take_if_free(layout, page, make_state(granules, wanted), seen)) return {wanted, 0, false};
+  const State opened = make_state(granules, wanted);
+  if (take_if_free(layout, page, opened, seen)) {
+    summarize(layout, page, seen, opened);
+    return {wanted, 0, false};
+  }
   if (seen.granules() != granules) return {0, 0, true};
 
   const u32 capacity = layout.page_granules() / granules;

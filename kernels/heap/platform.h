@@ -16,10 +16,22 @@
 #define GRAPHMEM_DEVICE inline
 #define GRAPHMEM_ANYWHERE inline
 #define GRAPHMEM_UNROLL
+#define GRAPHMEM_ROLLED
 #else
 #define GRAPHMEM_DEVICE __device__ __forceinline__
 #define GRAPHMEM_ANYWHERE __host__ __device__ inline
 #define GRAPHMEM_UNROLL _Pragma("unroll")
+#define GRAPHMEM_ROLLED _Pragma("unroll 1")
+#endif
+
+// Whether one compare-and-swap can cover two words. Tests define this to bring their own.
+#ifndef GRAPHMEM_HEAP_PAIRS
+#if defined(GRAPHMEM_HEAP_CUDA) && defined(__CUDA_ARCH__) && defined(__CUDACC_VER_MAJOR__)
+#define GRAPHMEM_HEAP_PAIRS \
+  (__CUDA_ARCH__ >= 900 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1204)
+#else
+#define GRAPHMEM_HEAP_PAIRS 0
+#endif
 #endif
 
 namespace graphmem {

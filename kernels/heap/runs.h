@@ -3,10 +3,24 @@
 #ifndef GRAPHMEM_HEAP_RUNS_H
 #define GRAPHMEM_HEAP_RUNS_H
 
-#include "page.h"
+#include "marks.h"
 
 namespace graphmem {
 namespace detail {
+
+// How many words of the taken map in a row, just below `word`, equal `value`. Reads only a few,
+// but all at once.
+GRAPHMEM_DEVICE u32 count_alike(const Layout& layout, u32 word, u64 value) {
+  constexpr u32 kWords = 16;
+  const Word* above = layout.taken_map() + word;
+  u64 found[kWords];
+  GRAPHMEM_UNROLL
+  for (u32 i = 0; i < kWords; ++i) found[i] = i < word ? (above - 1 - i)->load() : ~value;
+  u32 unlike = 1u << kWords;
+  GRAPHMEM_UNROLL
+  for (u32 i = kWords; i-- != 0;) unlike |= u32{found[i] != value} << i;
+  return lowest_one(unlike);
+}
 
 // Where the highest `length` free pages in a row below `limit` end, or 0 if there are none.
 GRAPHMEM_DEVICE u32 find_run(const Layout& layout, u32 length, u32 limit) {
@@ -26,98 +40,49 @@ GRAPHMEM_DEVICE u32 find_run(const Layout& layout, u32 length, u32 limit) {
         end = known = gaps != 0 ? first + highest_one(gaps) + 1 : first;
       }
     }
+    // A word that is all free or all taken is likely to be one of many.
+    if (taken == 0 ? length - (end - known) > 64 : taken == ~0ull) {
+      known -= 64 * count_alike(layout, word, taken);
+      if (taken != 0) end = known;
+      if (end - known >= length) return end;
+    }
   }
   return 0;
 }
 
-// How many pages' states are updated at once, so that their trips to memory overlap.
-constexpr u32 kBatch = 8;
-
-// A run enters and leaves the taken map a word at a time. Were it seen in part, a rival would place
-// its own run against that part, and leave a gap too small for either.
-GRAPHMEM_DEVICE void toggle_run(const Layout& layout, u32 head, u32 end) {
-  for (u32 first = head / 64 * 64; first < end; first += 64) {
-    const u64 bits = low_bits(end - first) & ~low_bits(head - lesser(head, first));
-    layout.taken_map()[first / 64].toggle(bits);
-  }
-  Page page = layout.page(end);
-  for (u32 left = end - head; left != 0; --left) {
-    page = layout.below(page);
-    layout.taken_rows(page.shard)[page.row / 64].toggle(bit(page.row % 64));
-  }
-}
-
-// Drops a run's claims, and leaves toggling the run to the caller.
-GRAPHMEM_DEVICE void drop_pages(const Layout& layout, u32 head, u32 end) {
-  Word::fence();
-  Page page = layout.page(end);
-  for (; end != head; end -= lesser(end - head, kBatch)) {
-    State before[kBatch];
-    GRAPHMEM_UNROLL
-    for (u32 i = 0; i < kBatch; ++i) {
-      page = layout.below(page);
-      before[i].bits = i < end - head ? layout.state(page).subtract_after_fence(1) : 1;
-    }
-    // A page that an excess claim keeps taken is toggled when that goes, so cancel the caller's.
-    GRAPHMEM_UNROLL
-    for (u32 i = 0; i < kBatch; ++i) {
-      if (before[i].claims() != 1) toggle_taken(layout, layout.page(end - 1 - i));
-    }
-  }
-}
-
 GRAPHMEM_DEVICE void free_run(const Layout& layout, u32 head, u32 length) {
-  drop_pages(layout, head, head + length);
+  Word::fence();
+  for_each_strip<false>(layout, head, head + length, [](Strip strip) {
+    sweep<false>(strip, [](Word* state) { state->subtract_after_fence(1); });
+    return true;
+  });
   toggle_run(layout, head, head + length);
 }
 
-// Tries to take the `count` pages below `end`, the lowest with the state `lowest`. Bit i of the
-// result says that page `end - 1 - i` was taken.
-GRAPHMEM_DEVICE u32 take_batch(const Layout& layout, u32 end, u32 count, State lowest) {
-  const Page top = layout.page(end - 1);
-  State seen[kBatch];
-  Page page = top;
-  GRAPHMEM_UNROLL
-  for (u32 i = 0; i < kBatch; ++i, page = layout.below(page)) {
-    seen[i].bits = i < count ? layout.state(page).load() : 1;
-  }
-  u64 found[kBatch];
-  page = top;
-  GRAPHMEM_UNROLL
-  for (u32 i = 0; i < kBatch; ++i, page = layout.below(page)) {
-    const State wanted = i + 1 == count ? lowest : make_state(0, 1);
-    const bool free = seen[i].claims() == 0;
-    found[i] = free ? layout.state(page).replace_before_fence(seen[i].bits, wanted.bits) : ~0ull;
-  }
-  u32 taken = 0;
-  GRAPHMEM_UNROLL
-  for (u32 i = 0; i < kBatch; ++i) taken |= u32{found[i] == seen[i].bits} << i;
-  return taken;
-}
-
-// Takes all of the `length` pages below `end`, or none. On failure `end` moves to the highest page
-// that was in the way.
+// Takes all of the `length` pages below `end`, or none. On failure `end` moves to a page that was
+// in the way.
 GRAPHMEM_DEVICE void* take_run(const Layout& layout, u32 length, u32& end) {
   const u32 head = end - length;
-  const u64 granules = static_cast<u64>(length) * layout.page_granules();
-  for (u32 reached = end; reached != head;) {
-    // The top page goes alone, so that rivals for the same run do not each win a part of it.
-    const u32 count = reached == end ? 1 : lesser(reached - head, kBatch);
-    const State lowest = make_state(reached - count == head ? granules : 0, 1);
-    const u32 taken = take_batch(layout, reached, count, lowest);
-    if (taken != low_bits(count)) {
-      for (u32 left = taken; left != 0; left &= left - 1) {
-        const Page page = layout.page(reached - 1 - lowest_one(left));
-        toggle_taken(layout, page);
-        drop_claims(layout, page, 1);
-      }
-      if (reached != end) drop_pages(layout, reached, end);
-      end = reached - 1 - lowest_one(~taken);
-      return nullptr;
-    }
-    reached -= count;
+  const Mark mark{end - 1};
+  // The top page goes alone, so that rivals for the same run do not each win a part of it.
+  const Page top = layout.page(mark.top_page);
+  State seen;
+  if (!take_if_free(layout, top, make_state(0, 1), seen)) {
+    end = mark.top_page;
+    return nullptr;
+  }
+  const u32 obstacle = mark_pages(layout, head, mark);
+  if (obstacle != mark.top_page) {
+    withdraw_marks(layout, head, mark);
+    // Last, since the top page's next holder makes the same mark.
+    layout.state(top).subtract_release(1);
+    end = obstacle;
+    return nullptr;
   }
   toggle_run(layout, head, end);
+  keep_marked(layout, head, mark);
+  const u64 granules = static_cast<u64>(length) * layout.page_granules();
+  layout.state(layout.page(head)).toggle(make_state(granules, 0).bits);
   Word::fence();
   // The block is its head's slot 0, so it is checked like any other when it is freed.
   layout.slot_map(head)->set_acquire(1);
@@ -133,21 +98,21 @@ GRAPHMEM_DEVICE void* allocate_run(const Layout& layout, u64 bytes) {
   // rivals' runs fill exactly.
   Random random(entropy());
   u32 window = 1;
-  for (u32 tries = 0; tries < kScatteredTries; ++tries) {
-    const u32 highest = find_run(layout, length, layout.pages());
-    if (highest == 0) return nullptr;
-    window = lesser(window, highest / length);
-    u32 end = find_run(layout, length, highest - random.below(window) * length);
-    if (end == 0) end = highest;
+  u32 end = 0;
+  for (u32 tries = 0;; tries += tries <= kScatteredTries) {
+    // After the scattered tries comes one pass that never turns back, so that a summary that is out
+    // of date cannot hold it up.
+    end = find_run(layout, length, tries <= kScatteredTries ? layout.pages() : end);
+    if (end == 0) return nullptr;
+    if (tries < kScatteredTries) {
+      window = lesser(window, end / length);
+      const u32 aside = random.below(window) * length;
+      const u32 lower = aside != 0 ? find_run(layout, length, end - aside) : 0;
+      if (lower != 0) end = lower;
+      window *= 4;
+    }
     if (void* block = take_run(layout, length, end)) return block;
-    window *= 4;
   }
-
-  // One pass that never turns back, so a summary that is out of date cannot hold it up.
-  for (u32 end = layout.pages(); (end = find_run(layout, length, end)) != 0;) {
-    if (void* block = take_run(layout, length, end)) return block;
-  }
-  return nullptr;
 }
 
 }  // namespace detail

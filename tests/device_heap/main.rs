@@ -59,6 +59,8 @@ suite! {
     live_blocks_never_overlap_in_a_heap_that_keeps_running_out,
     live_blocks_never_overlap_while_pages_keep_changing_size,
     live_blocks_never_overlap_when_runs_and_slots_compete,
+    live_blocks_never_overlap_when_long_runs_and_slots_compete,
+    a_crowd_of_long_runs_that_needs_half_the_heap_is_never_refused,
     a_crowd_that_needs_half_the_heap_is_never_refused,
     the_ledger_finds_planted_faults,
     the_whole_heap_serves_each_size_in_turn,
@@ -88,6 +90,27 @@ suite! {
     waves_of_64_lanes_share_searches,
 }
 
+/// Has host threads take two pages in one step, as newer NVIDIA GPUs do.
+const PAIRS: &str = "-DGRAPHMEM_HEAP_PAIRS=1";
+
+suite! {
+    runs,
+    Program::new("runs.cc"),
+    a_run_leaves_the_documented_states_wherever_it_lies,
+    a_search_finds_the_highest_hole_that_fits,
+    a_rival_may_act_at_any_step_of_a_run,
+    a_run_may_act_at_any_step_of_a_rival,
+    an_excess_claim_may_outlast_a_run,
+    a_long_run_takes_few_operations_for_each_page,
+}
+
+#[test]
+fn runs_hold_when_pages_are_taken_in_pairs() {
+    for source in ["runs.cc", "stress.cu"] {
+        output_of(Program::new(source).flags(&[PAIRS]).command().env("HEAP_TEST_DIVISOR", "4"));
+    }
+}
+
 fn layout_in_rust(size: u64) -> [u64; 3] {
     let heap = Heap::new(0, size).unwrap();
     [heap.metadata_bytes(), 8 * heap.report_words() as u64, heap.capacity_bytes()]
@@ -110,8 +133,12 @@ fn rust_and_the_header_agree_on_the_layout() {
 #[test]
 #[ignore = "needs ThreadSanitizer"]
 fn reusing_a_block_is_no_data_race() {
-    for source in ["stress.cu", "waves.cc"] {
-        let program = Program::new(source).flags(&["-fsanitize=thread", "-g"]);
+    const SANITIZE: &str = "-fsanitize=thread";
+    for program in [
+        Program::new("stress.cu").flags(&[SANITIZE, "-g"]),
+        Program::new("stress.cu").flags(&[SANITIZE, "-g", PAIRS]),
+        Program::new("waves.cc").flags(&[SANITIZE, "-g"]),
+    ] {
         output_of(program.command().env("HEAP_TEST_DIVISOR", "16"));
     }
 }

@@ -79,6 +79,49 @@ TEST(live_blocks_never_overlap_when_runs_and_slots_compete) {
   run_churn(2 * MiB, {kOnGpu ? 200u : 10000u, 6, 2, 32});
 }
 
+struct Held {
+  char* block;
+  u32 pages;
+};
+
+// Each thread keeps two blocks: slots, or runs of up to `longest` pages. The ledger is told of the
+// start of each page of a run, which is where a page's first slot would be.
+__global__ void churn_long_runs(Ledger ledger, u32 longest, u32 rounds, u64* runs) {
+  const u64 page = u64{1} << graphmem::detail::page_shift(ledger.heap.size);
+  Random random(thread_number() * 0x2545f491u);
+  Held kept[2] = {};
+  for (u32 round = 0; round < rounds + 2; ++round) {
+    Held& held = kept[round % 2];
+    for (u32 i = 0; i < held.pages; ++i) {
+      ledger.check_out(reinterpret_cast<u64*>(held.block + i * page));
+    }
+    graphmem::free(ledger.heap, held.block);
+    if (round >= rounds) continue;
+
+    const u32 pages = random.below(2) ? 1 : 2 + random.below(longest >> random.below(4));
+    const u64 bytes = pages > 1 ? pages * page : page >> random.below(4);
+    held.block = static_cast<char*>(graphmem::malloc(ledger.heap, bytes));
+    held.pages = held.block != nullptr ? pages : 0;
+    if (held.block == nullptr) add(&ledger.faults->refused, 1);
+    for (u32 i = 0; i < held.pages; ++i) ledger.check_in(held.block + i * page, 16, round);
+    add(runs, held.pages > 1);
+  }
+}
+
+// From one shard to more than a strip is wide, with runs that cross words of both summaries.
+TEST(live_blocks_never_overlap_when_long_runs_and_slots_compete) {
+  constexpr Shape kShape = kOnGpu ? Shape{64, 4} : Shape{1, 8};
+  for (u64 size : {MiB, 3 * MiB, 72 * MiB, 520 * MiB}) {
+    const AuditedHeap heap(size);
+    const u32 pages = heap.capacity() >> graphmem::detail::page_shift(size);
+    Buffer<u64> runs(1);
+    const u32 rounds = (kOnGpu ? 160 : 8000) / divisor();
+    run(kShape, churn_long_runs, heap.ledger(), pages / 3, rounds, runs.data());
+    heap.expect_sound_and_empty();
+    EXPECT(runs.read()[0] != 0);
+  }
+}
+
 __global__ void hold_briefly(Ledger ledger, u64 bytes, u32 rounds) {
   for (u32 round = 0; round < rounds; ++round) {
     u64* block = ledger.check_in(graphmem::malloc(ledger.heap, bytes), bytes, round);
@@ -159,6 +202,32 @@ TEST(the_whole_heap_serves_each_size_in_turn) {
     const double share = static_cast<double>(fill_and_empty(heap, bytes)) / size;
     std::printf("%llu B blocks fill %.2f%% of %llu MiB\n", bytes, 100 * share, size / MiB);
     EXPECT(share >= 0.9);
+  }
+}
+
+__global__ void take_one_each(Heap heap, u64 bytes, void** blocks) {
+  blocks[thread_number()] = graphmem::malloc(heap, bytes);
+}
+
+__global__ void free_one_each(Heap heap, void** blocks) {
+  graphmem::free(heap, blocks[thread_number()]);
+}
+
+TEST(a_crowd_of_long_runs_that_needs_half_the_heap_is_never_refused) {
+  const TestHeap heap(GiB);
+  for (Shape shape : {Shape{1, 2}, Shape{1, 16}, Shape{16, 1}, Shape{4, 32}}) {
+    Buffer<void*> blocks(shape.threads());
+    const u64 bytes = GiB / 2 / shape.threads();
+    for (int round = 0; round < 10; ++round) {
+      run(shape, take_one_each, heap.handle(), bytes, blocks.data());
+      std::vector<void*> taken = blocks.read();
+      std::sort(taken.begin(), taken.end());
+      for (u64 i = 1; i < taken.size(); ++i) {
+        EXPECT(reinterpret_cast<u64>(taken[i]) - reinterpret_cast<u64>(taken[i - 1]) >= bytes);
+      }
+      run(shape, free_one_each, heap.handle(), blocks.data());
+      EXPECT(heap.clean());
+    }
   }
 }
 

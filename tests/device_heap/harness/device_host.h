@@ -12,6 +12,26 @@
 inline thread_local pthread_barrier_t* block_barrier;
 inline void __syncthreads() { pthread_barrier_wait(block_barrier); }
 
+#if GRAPHMEM_HEAP_PAIRS
+#ifdef __x86_64__
+__attribute__((target("cx16")))
+#endif
+// ThreadSanitizer would use a lock, which the operations on one word do not take.
+__attribute__((noinline, no_sanitize("thread"))) inline void
+replace_16_bytes(void* place, __uint128_t expected, __uint128_t desired) {
+  __sync_bool_compare_and_swap(static_cast<__uint128_t*>(place), expected, desired);
+}
+
+// What some GPUs do in one instruction.
+inline void graphmem::detail::Word::replace_pair_before_fence(Pair expected, Pair desired) {
+  const auto joined = [](Pair pair) { return __uint128_t{pair.second} << 64 | pair.first; };
+  EXPECT(reinterpret_cast<u64>(this) % 16 == 0);
+  replace_16_bytes(this, joined(expected), joined(desired));
+  // Shows ThreadSanitizer that both were acquired.
+  for (u64 seen, i = 0; i < 2; ++i) __atomic_load(&this[i].value_, &seen, __ATOMIC_ACQUIRE);
+}
+#endif
+
 inline void* device_allocate(u64 bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
