@@ -7,7 +7,6 @@ namespace {
 using graphmem::detail::Random;
 
 constexpr Shape kGrid{512, 256};
-constexpr u64 kHeapBytes = GiB;
 
 struct Ours {
   Heap heap;
@@ -66,13 +65,14 @@ __global__ void release_each(Allocator allocator, void** blocks) {
   allocator.release(blocks[thread_number()]);
 }
 
-__global__ void stamp_each(void** blocks, u64 bytes) {
-  if (void* block = blocks[thread_number()]) stamp(block, bytes, thread_number());
-}
-
-__global__ void check_each(void** blocks, u64 bytes, u64* wrong) {
-  const void* block = blocks[thread_number()];
-  if (block == nullptr || !is_stamped(block, bytes, thread_number())) add(wrong, 1);
+// Stamps or checks each block in `parts`, a thread for each.
+template <bool kCheck>
+__global__ void visit_parts(void** blocks, u64 bytes, u32 parts, Faults* faults) {
+  const u32 owner = thread_number() / parts;
+  if (blocks[owner] == nullptr) return add(&faults->refused, 1);
+  char* part = static_cast<char*>(blocks[owner]) + thread_number() % parts * (bytes / parts);
+  if (!kCheck) stamp(part, bytes / parts, owner);
+  if (kCheck && !is_stamped(part, bytes / parts, owner)) add(&faults->corrupted, 1);
 }
 
 struct Times {
@@ -80,6 +80,7 @@ struct Times {
   float release;
   float both;
   float worst;
+  bool refused;
 };
 
 // Every thread allocates in one kernel and frees in another. The first round only warms up.
@@ -87,13 +88,15 @@ template <class Allocator>
 Times time_one_size(Allocator allocator, Shape shape, u64 bytes, int rounds) {
   Stream stream;
   Buffer<void*> blocks(shape.threads());
-  Buffer<u64> wrong(1);
+  Buffer<Faults> faults(1);
   std::vector<float> allocating, releasing, both;
+  const u32 parts = bytes % MiB == 0 ? 1024 : 1;
+  const Shape visitors = parts == 1 ? shape : Shape{shape.threads() * parts / 256, 256};
   for (int round = 0; round <= rounds; ++round) {
     const float in =
         microseconds(stream, shape, allocate_each<Allocator>, allocator, bytes, blocks.data());
-    stream.launch(shape, stamp_each, blocks.data(), bytes);
-    stream.launch(shape, check_each, blocks.data(), bytes, wrong.data());
+    stream.launch(visitors, visit_parts<false>, blocks.data(), bytes, parts, faults.data());
+    stream.launch(visitors, visit_parts<true>, blocks.data(), bytes, parts, faults.data());
     stream.wait();
     const float out =
         microseconds(stream, shape, release_each<Allocator>, allocator, blocks.data());
@@ -102,22 +105,39 @@ Times time_one_size(Allocator allocator, Shape shape, u64 bytes, int rounds) {
     releasing.push_back(out);
     both.push_back(in + out);
   }
-  EXPECT(wrong.read()[0] == 0);
+  const Faults found = faults.read()[0];
+  EXPECT(found.corrupted == 0);
   return {median(allocating), median(releasing), median(both),
-          *std::max_element(both.begin(), both.end())};
+          *std::max_element(both.begin(), both.end()), found.refused != 0};
 }
 
 void report_one_size(const TestHeap& heap, Shape shape, u64 bytes, bool with_built_in) {
-  const Times ours = time_one_size(Ours{heap.handle()}, shape, bytes, bytes < MiB ? 201 : 11);
-  std::printf("%6u x %9llu B: %7.1f + %7.1f = %7.1f us, worst %7.1f", shape.threads(), bytes,
+  const Times ours = time_one_size(Ours{heap.handle()}, shape, bytes, bytes < MiB ? 201 : 21);
+  std::printf("%6u x %10llu B: %7.1f + %7.1f = %7.1f us, worst %7.1f", shape.threads(), bytes,
               ours.allocate, ours.release, ours.both, ours.worst);
   if (with_built_in) {
     const Times theirs = time_one_size(BuiltIn{}, shape, bytes, 5);
     std::printf("; built-in %.0f + %.0f = %.0f us, %.2f times as long", theirs.allocate,
                 theirs.release, theirs.both, theirs.both / ours.both);
+    if (theirs.refused) std::printf(", but it gave null");
   }
   std::printf("\n");
-  EXPECT(heap.clean());
+  EXPECT(!ours.refused && heap.clean());
+}
+
+// One thread from 1 MiB to most of the heap, then crowds that share half of it.
+void report_large_sizes(const TestHeap& heap, bool with_built_in) {
+  const u64 mebibytes = heap.handle().size / MiB;
+  for (u64 each = 1; each < mebibytes / 2; each *= 4) {
+    report_one_size(heap, kOneThread, each * MiB, with_built_in);
+  }
+  for (u64 each : {mebibytes / 2, mebibytes * 7 / 8}) {
+    report_one_size(heap, kOneThread, each * MiB, with_built_in);
+  }
+  for (Shape shape : {Shape{2, 1}, Shape{1, 32}, Shape{128, 1}}) {
+    const u64 each = mebibytes / 2 / shape.threads();
+    if (each != 0) report_one_size(heap, shape, each * MiB, with_built_in);
+  }
 }
 
 struct Held {
@@ -160,21 +180,34 @@ void report_mixed_sizes(const TestHeap& heap) {
 
 }  // namespace
 
-// `--alone` leaves out the built-in, which takes nearly all of the time.
+//   --alone       leaves out the built-in, which takes nearly all of the time
+//   --large MIB   only blocks of 1 MiB and more, from heaps of that size
 int main(int argc, char** argv) {
-  const bool with_built_in = argc == 1;
-  EXPECT(with_built_in || (argc == 2 && argv[1] == std::string("--alone")));
+  bool with_built_in = true;
+  bool only_large = false;
+  u64 heap_bytes = GiB;
+  for (int i = 1; i < argc; ++i) {
+    if (argv[i] == std::string("--alone")) {
+      with_built_in = false;
+    } else {
+      EXPECT(argv[i] == std::string("--large") && i + 1 < argc && std::atoi(argv[i + 1]) >= 4);
+      only_large = true;
+      heap_bytes = std::atoi(argv[++i]) * MiB;
+    }
+  }
   cudaDeviceProp device;
   CUDA(cudaGetDeviceProperties(&device, 0));
-  CUDA(cudaDeviceSetLimit(cudaLimitMallocHeapSize, kHeapBytes));
+  CUDA(cudaDeviceSetLimit(cudaLimitMallocHeapSize, heap_bytes));
   std::printf("%s, heaps of %llu MiB; threads x size: malloc + free, medians\n", device.name,
-              kHeapBytes / MiB);
+              heap_bytes / MiB);
 
-  const TestHeap heap(kHeapBytes);
-  for (u64 bytes : {16, 512, 4096}) report_one_size(heap, kGrid, bytes, with_built_in);
-  for (u64 bytes : {48, 200, 1500}) report_one_size(heap, kGrid, bytes, false);
-  report_one_size(heap, {8, 256}, 200000, with_built_in);
-  for (u64 bytes : {u64{64}, MiB, 256 * MiB})
-    report_one_size(heap, kOneThread, bytes, with_built_in);
-  report_mixed_sizes(heap);
+  const TestHeap heap(heap_bytes);
+  if (!only_large) {
+    for (u64 bytes : {16, 512, 4096}) report_one_size(heap, kGrid, bytes, with_built_in);
+    for (u64 bytes : {48, 200, 1500}) report_one_size(heap, kGrid, bytes, false);
+    report_one_size(heap, {8, 256}, 200000, with_built_in);
+    report_one_size(heap, kOneThread, 64, with_built_in);
+  }
+  report_large_sizes(heap, with_built_in);
+  if (!only_large) report_mixed_sizes(heap);
 }
