@@ -33,8 +33,8 @@ impl<W> Nodes for GraphMemory<W> {
             GraphNode::Work(_) => Effect::Work,
             GraphNode::Alloc(alloc) => Effect::Alloc(buffer().into(), alloc.as_deref()),
             GraphNode::Free => Effect::FreeOf(buffer().node),
-            GraphNode::FreeAt(bounds, reservation) => {
-                Effect::FreeAt(bounds.start, reservation.as_ref())
+            GraphNode::FreeAt(named) => {
+                Effect::FreeAt(named.bounds.start, named.reservation.as_ref())
             }
             GraphNode::Child(child) => Effect::Child(child),
         }

@@ -1,5 +1,8 @@
 //! Which buffer a free node names, and whether its graph may free it.
 
+use std::sync::Arc;
+
+use super::graph::NamedBuffer;
 use super::{Bounds, GraphMemory, GraphNode};
 use crate::plan::{self, Buffer, NodeId};
 use crate::{Error, Result};
@@ -104,7 +107,8 @@ impl<W> GraphMemory<W> {
 
     fn add_free_at(&mut self, deps: &[NodeId], bounds: Bounds) -> Result<NodeId> {
         let id = self.plan.add_empty(deps)?;
-        self.nodes.push(GraphNode::FreeAt(bounds, self.device.pool().reservation_at(bounds.start)));
+        let reservation = self.device.pool().reservation_at(bounds.start);
+        self.nodes.push(GraphNode::FreeAt(Arc::new(NamedBuffer { bounds, reservation })));
         self.freed_addresses.insert(bounds.start);
         Ok(id)
     }

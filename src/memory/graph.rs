@@ -23,9 +23,17 @@ pub(crate) enum GraphNode<W> {
     Free,
     /// A free that is matched with its alloc only when the graph is flattened, if at all: the
     /// buffer may be a child's, a parent's or a stranger's.
-    FreeAt(Bounds, Option<Reservation>),
+    FreeAt(Arc<NamedBuffer>),
     Child(Arc<GraphMemory<W>>),
 }
+
+/// The buffer that such a free names. It is kept apart, so that every node is two words.
+pub(crate) struct NamedBuffer {
+    pub(super) bounds: Bounds,
+    pub(super) reservation: Option<Reservation>,
+}
+
+static_assertions::assert_eq_size!(GraphNode<Arc<()>>, [usize; 2]);
 
 /// A graph's plan, with its reservations and what each node does. A call that fails changes nothing.
 ///
@@ -101,8 +109,8 @@ impl<W> GraphMemory<W> {
 
     /// The buffer that an alloc or a free node handles.
     pub(crate) fn bounds_of(&self, node: NodeId) -> Result<Option<Bounds>> {
-        if let GraphNode::FreeAt(bounds, _) = self.node(node)? {
-            return Ok(Some(*bounds));
+        if let GraphNode::FreeAt(named) = self.node(node)? {
+            return Ok(Some(named.bounds));
         }
         Ok(self.plan.buffer(node).map(Bounds::from))
     }
@@ -166,8 +174,8 @@ impl<W> GraphMemory<W> {
         match (self.replace(node, GraphNode::Empty), buffer) {
             (GraphNode::Alloc(_), Some(buffer)) => self.retract(buffer),
             (GraphNode::Free, Some(buffer)) => self.declare(buffer),
-            (GraphNode::FreeAt(bounds, _), _) => {
-                self.freed_addresses.remove(&bounds.start);
+            (GraphNode::FreeAt(named), _) => {
+                self.freed_addresses.remove(&named.bounds.start);
             }
             _ => {}
         }

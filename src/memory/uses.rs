@@ -99,7 +99,7 @@ impl<W: NodeWork> Flat<'_, GraphMemory<W>> {
     fn foreign_free_of(&self, address: u64) -> Option<(u64, NodeId)> {
         let (&start, &free) = self.foreign_frees.range(..=address).next_back()?;
         match self.node(free) {
-            GraphNode::FreeAt(bounds, _) if bounds.contains(address) => Some((start, free)),
+            GraphNode::FreeAt(named) if named.bounds.contains(address) => Some((start, free)),
             _ => None,
         }
     }

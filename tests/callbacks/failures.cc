@@ -95,11 +95,11 @@ class FailingRun {
     launch(consume, second, copy);
     HOLDS(!is_live());
 
-    // The larger graph fills the device. An output wants memory of its own, and is refused that.
+    // The larger graph fills the device. A pinned one wants memory of its own, and is refused that.
     device::set_capacity(16 * MiB);
     OK(graphmem_backing_update(work.get(), large.plan.get()));
     launch(work, first, much);
-    launch(keeper.back(GRAPHMEM_BACKING_AUTO_FREE), second, kept);
+    launch(keeper.back(GRAPHMEM_BACKING_PINNED), second, kept);
     step([&] { return graphmem_pool_free(pool_.get(), &second.queue, kept.address); });
     device::set_capacity(1024 * MiB);
 

@@ -5,6 +5,7 @@
 mod cuda;
 mod execution;
 mod hip;
+mod idle_addresses;
 mod memory;
 mod native_graph;
 mod nodes;
