@@ -76,11 +76,14 @@ CASE(a_capture_on_old_addresses_takes_memsets_across_a_trim) {
   const auto stream = new_stream();
   Buffer output;
   const auto step = [&](uint32_t round) {
-    return capture(stream, [&] {
-      output = allocate(stream, (1 + round % 3) * 4 * MiB);
-      if (round % 5 == 4) std::thread(trim).join();
-      OK(hipMemsetAsync(output.address, round, output.size, stream));
-    });
+    // In this mode another thread may call what it likes.
+    OK(hipStreamBeginCapture(stream, hipStreamCaptureModeThreadLocal));
+    output = allocate(stream, (1 + round % 3) * 4 * MiB);
+    if (round % 5 == 4) std::thread(trim).join();
+    OK(hipMemsetAsync(output.address, round, output.size, stream));
+    hipGraph_t graph;
+    OK(hipStreamEndCapture(stream, &graph));
+    return graph;
   };
   const Exec exec = instantiate(step(0));
   for (uint32_t round = 1; round <= 40; round++) {

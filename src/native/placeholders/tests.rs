@@ -139,3 +139,26 @@ fn a_chunk_that_the_pool_releases_under_a_prepared_address_stays_counted_until_t
     assert_eq!((rig.writable(), memory.bytes()), ([false; 2], 0));
     rig.assert_all_is_counted();
 }
+
+#[test]
+fn a_graph_that_is_built_on_old_mappings_keeps_them_through_a_trim_until_it_is_sealed() {
+    let rig = Rig::new();
+    rig.placeholders.seal([rig.base], &[]);
+    let (memory, buffer @ Buffer { address, size, .. }) = (&rig.placeholders, rig.buffers[0]);
+    let chunk = memory.create(size).unwrap();
+    // SAFETY: the pages are reserved, and the chunk has their size.
+    unsafe { memory.map(address, size, chunk) }.unwrap();
+    memory.begin(rig.base);
+    memory.add(&buffer, true, Fit::Whole, true).unwrap();
+    assert_eq!(rig.backend.physical_bytes(), Ok(size), "it needs no placeholder");
+
+    // SAFETY: nothing runs there.
+    unsafe { memory.unmap(address, size) }.unwrap();
+    // SAFETY: its one mapping has been given up.
+    unsafe { VirtualMemory::release(&**memory, chunk, size) }.unwrap();
+    assert_eq!(rig.writable(), [true, false]);
+    rig.assert_all_is_counted();
+
+    memory.seal([rig.base], &[]);
+    assert_eq!((rig.writable(), rig.backend.physical_bytes()), ([false; 2], Ok(0)));
+}

@@ -159,7 +159,9 @@ fn nor_does_a_small_one_whose_sizes_change(rig: &Rig) -> Result<()> {
         rig.stream.synchronize()
     };
     assert_eq!(calls_once_warm(rig, 50, step)?, 0);
-    assert!(rig.counters().peak_reserved <= 28 * MIB, "{:?}", rig.counters());
+    // On ROCm it lies in one chunk, so the one that it has outgrown is left until a trim.
+    let copies = if rig.device.backend().kind() == BackendKind::Hip { 2 } else { 1 };
+    assert!(rig.counters().peak_reserved <= copies * 28 * MIB, "{:?}", rig.counters());
     Ok(())
 }
 
