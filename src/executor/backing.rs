@@ -62,7 +62,7 @@ impl PlanBacking {
         if !Arc::ptr_eq(&self.pool.0, &plan.pool.0) {
             return Err(Error::WrongDevice { what: "plan" });
         }
-        let new = Self::on(Occasion::Update, plan, self.options)?;
+        let new = Self::on(self.memory.next_update(), plan, self.options)?;
         self.memory.update(new.memory);
         self.reserved = new.reserved;
         Ok(())

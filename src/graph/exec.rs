@@ -168,8 +168,12 @@ impl Exec {
     /// Makes the exec run `graph`, or its own graph again. On failure it stays as it was.
     pub(super) fn rebuild(&mut self, graph: Option<&Graph>) -> Result<()> {
         let (source, running) = (graph.unwrap_or(&self.graph), self.memory.launches());
-        let (schedule, memory) =
-            source.prepare(self.options, Occasion::Update, self.driver_exec.get_mut(), &running)?;
+        let (schedule, memory) = source.prepare(
+            self.options,
+            self.memory.next_update(),
+            self.driver_exec.get_mut(),
+            &running,
+        )?;
         self.schedule = schedule;
         self.memory.update(memory);
         if let Some(graph) = graph {

@@ -1,52 +1,84 @@
 //! From a flat graph's layout to the pool's backing for it.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::nook::NOOKS_PER_PAGE;
-use super::spares::Backed;
+use super::spares::Spare;
 use super::supply::size_of;
 use super::{ExecFlags, Flat, Nodes};
-use crate::Result;
 use crate::plan::{Layout, Policy};
-use crate::pool::{Backing, BackingOptions, Reservation};
-
-/// An exec whose sizes keep changing is spread over its addresses if they are at most this many
-/// pages. Mappings are most of the cost of so small a graph.
-const MOST_SPREAD_PAGES: u64 = 64;
-
-/// It grows only while the device has this many times its size free.
-const SPREAD_HEADROOM: u64 = 8;
+use crate::pool::{Backing, BackingOptions, Fences, Pool, Reservation};
+use crate::{Error, Result};
 
 /// Why an exec needs memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Occasion {
     Instantiation,
     Update,
+    /// Of an exec that has been updated while an output was live, so it is never spread.
+    UpdateKeepingOutputs,
+}
+
+/// An exec's backing, with its addresses.
+pub(super) struct ExecBacking {
+    preferred: Backing,
+    /// Only if the preferred one is spread.
+    fallback: Option<Fallback>,
+    reservations: Vec<Reservation>,
+    first_size: u64,
+}
+
+/// The plan's own layout, which gets a backing once a launch has run out of memory.
+struct Fallback {
+    pool: Pool,
+    layout: Layout,
+    options: BackingOptions,
+    backing: OnceLock<Backing>,
 }
 
 impl<G: Nodes> Flat<'_, G> {
     pub(super) fn backing(
         &self,
         mut layout: Layout,
-        reservations: &[Reservation],
         flags: ExecFlags,
         occasion: Occasion,
-    ) -> Result<Backing> {
-        let (pool, mut options) =
-            (self.device.pool(), self.peer_access.clone().pinned(flags.pinned));
-        for bytes in self.nooks(&layout) {
+    ) -> Result<ExecBacking> {
+        let pool = self.device.pool();
+        let reservations: Vec<_> = self.reservations.values().map(|&it| it.clone()).collect();
+        let first_size = self.plan().buffers().next().map_or(0, |buffer| buffer.size);
+        let (mut options, nooks) =
+            (self.peer_access.clone().pinned(flags.pinned), self.nooks(&layout));
+        let may_spread = nooks.is_empty() && !flags.pinned;
+        for bytes in nooks {
             layout.set_apart(bytes.start - bytes.start % layout.page_size());
             options = options.nook(bytes);
         }
-        let spare = self.device.spares().take_lent(|base| self.reservations.contains_key(&base));
-        if let Some(spare) = spare.filter(|_| occasion == Occasion::Update && !flags.pinned) {
-            return self.back_on(spare, layout, reservations, options);
+
+        let lent = self.device.spares().take_lent(|base| self.reservations.contains_key(&base));
+        let mut spare = lent.filter(|_| occasion != Occasion::Instantiation);
+        if let Some(preferred) = spare.take_if(|spare| spare.adopt(&layout, &options)) {
+            return Ok(ExecBacking { preferred, fallback: None, reservations, first_size });
         }
         // Work on an output that has yet to be made must not find a spare's memory there.
         if occasion == Occasion::Instantiation && !layout.escapes().is_empty() {
-            pool.collect_in(reservations)?;
+            pool.collect_in(&reservations)?;
         }
-        pool.back(layout, reservations, options)
+        let spread = match spare {
+            Some(spare) if may_spread && occasion == Occasion::Update => {
+                self.spread_on(spare, &layout, &reservations, &options)?
+            }
+            None if may_spread => self.spread_twin(&layout, &reservations, &options),
+            _ => None,
+        };
+        let (preferred, fallback) = match spread {
+            Some(spread) => (
+                spread,
+                Some(Fallback { pool: pool.clone(), layout, options, backing: OnceLock::new() }),
+            ),
+            None => (pool.back(layout, &reservations, options)?, None),
+        };
+        Ok(ExecBacking { preferred, fallback, reservations, first_size })
     }
 
     /// The bytes that it uses of each page that other graphs could share while its outputs are live.
@@ -66,39 +98,51 @@ impl<G: Nodes> Flat<'_, G> {
         }
         nooks
     }
+}
 
-    /// A backing that keeps the spare's mappings, if the layout is the same or can be made so.
-    fn back_on(
-        &self,
-        mut spare: Backed,
-        layout: Layout,
-        reservations: &[Reservation],
-        options: BackingOptions,
-    ) -> Result<Backing> {
-        if spare.backing.adopt(&layout, &options) {
-            return Ok(spare.backing);
-        }
-        let Some(spread) = self.spread(&layout, spare.backing.layout()) else {
-            return self.device.pool().back(layout, reservations, options);
-        };
-        if spare.backing.adopt(&spread, &options) {
-            return Ok(spare.backing);
-        }
-        let has_room = self.device.pool().can_spare(SPREAD_HEADROOM * spread.footprint_bytes());
-        self.device.pool().back(if has_room { spread } else { layout }, reservations, options)
+impl ExecBacking {
+    /// The one that launches use now.
+    pub(super) fn current(&self) -> &Backing {
+        self.fallback.as_ref().and_then(|it| it.backing.get()).unwrap_or(&self.preferred)
     }
 
-    /// The layout with memory of its own under every address up to the last that it or `old` uses.
-    /// That serves any later graph on those addresses.
-    fn spread(&self, layout: &Layout, old: &Layout) -> Option<Layout> {
-        let mut extents = Vec::new();
-        for addresses in self.reservations.values().map(|it| it.addresses()) {
-            let end = layout.end_within(&addresses).max(old.end_within(&addresses));
-            extents.extend(end.map(|end| addresses.start..end));
+    /// Has `lease` run `work` on the backing. If a spread one does not fit, the plan's own takes over for good.
+    pub(super) fn leasing<T>(
+        &self,
+        work: impl FnOnce() -> Result<()>,
+        lease: impl Fn(&Backing, &mut dyn FnMut() -> Result<()>) -> Result<T>,
+    ) -> Result<T> {
+        let (mut work, backing) = (Some(work), self.current());
+        let outcome = lease(backing, &mut || work.take().expect("a lease runs it once")());
+        let has_run_out = work.is_some() && outcome.as_ref().is_err_and(Error::is_out_of_memory);
+        let is_spread = std::ptr::eq(backing, &self.preferred);
+        let Some(fallback) = self.fallback.as_ref().filter(|_| has_run_out && is_spread) else {
+            return outcome;
+        };
+        let Fallback { pool, layout, options, backing } = fallback;
+        let tight = pool.back(layout.clone(), &self.reservations, options.clone())?;
+        lease(backing.get_or_init(|| tight), &mut || work.take().expect("a lease runs it once")())
+    }
+
+    /// The fences after every launch that has returned.
+    pub(super) fn launches(&self) -> Fences {
+        let mut fences = self.preferred.launches();
+        if let Some(tight) = self.fallback.as_ref().and_then(|it| it.backing.get()) {
+            fences.add_all(&tight.launches());
         }
-        let spread = layout.spread_over(&extents);
-        let is_small = spread.footprint_bytes() <= MOST_SPREAD_PAGES * layout.page_size();
-        let is_allowed = layout.policy() == Policy::Packed && self.device.pool().can_spare(0);
-        (is_small && is_allowed && self.nooks(layout).is_empty()).then_some(spread)
+        fences
+    }
+
+    /// What is left of it for a later graph, once `successor` has replaced it.
+    pub(super) fn into_spare(self, successor: &Self) -> Option<Spare> {
+        let Self { preferred, fallback, reservations, first_size } = self;
+        let is_in_use = |it: &Reservation| {
+            successor.reservations.iter().any(|theirs| theirs.addresses() == it.addresses())
+        };
+        if reservations.is_empty() || reservations.iter().any(is_in_use) {
+            return None;
+        }
+        let backing = fallback.and_then(|it| it.backing.into_inner()).unwrap_or(preferred);
+        Some(Spare { backing, reservations, first_size })
     }
 }

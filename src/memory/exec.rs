@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 
-use super::spares::{Backed, SpareOwner};
+use super::backing::ExecBacking;
+use super::spares::SpareOwner;
 use super::{Flat, Nodes, Occasion};
 use crate::Result;
 use crate::plan::Layout;
@@ -21,7 +22,9 @@ pub(crate) struct ExecFlags {
 
 /// The memory of the graph that an exec runs now.
 pub(crate) struct ExecMemory {
-    own: Backed,
+    backing: ExecBacking,
+    /// Some update has found one of its outputs live.
+    keeps_outputs: bool,
     /// None if it keeps none.
     spares: Option<SpareOwner>,
     auto_free_on_launch: bool,
@@ -43,12 +46,10 @@ impl<G: Nodes> Flat<'_, G> {
         flags: ExecFlags,
         occasion: Occasion,
     ) -> Result<ExecMemory> {
-        let reservations: Vec<_> = self.reservations.values().map(|&it| it.clone()).collect();
-        let backing = self.backing(layout, &reservations, flags, occasion)?;
-        let first_size = self.plan().buffers().next().map_or(0, |buffer| buffer.size);
         let keeps_spares = self.device.keeps_spares() && !flags.pinned;
         Ok(ExecMemory {
-            own: Backed { backing, reservations, first_size },
+            backing: self.backing(layout, flags, occasion)?,
+            keeps_outputs: occasion == Occasion::UpdateKeepingOutputs,
             spares: keeps_spares.then(|| SpareOwner::new(self.device.spares())),
             auto_free_on_launch: flags.auto_free_on_launch,
             lenient_frees: self.device.has_lenient_frees(),
@@ -62,7 +63,16 @@ impl<G: Nodes> Flat<'_, G> {
 
 impl ExecMemory {
     pub(crate) fn layout(&self) -> &Layout {
-        self.own.backing.layout()
+        self.backing.current().layout()
+    }
+
+    /// What to back the graph of its next update for.
+    pub(crate) fn next_update(&self) -> Occasion {
+        if self.keeps_outputs || self.backing.current().has_live_buffers() {
+            Occasion::UpdateKeepingOutputs
+        } else {
+            Occasion::Update
+        }
     }
 
     /// Whether its work touches other graphs' buffers, which only a launch needs to be live.
@@ -82,14 +92,16 @@ impl ExecMemory {
             .uses(&self.foreign_uses)
             .frees(&self.foreign_frees)
             .lenient_frees(self.lenient_frees);
-        self.own.backing.launch(queue, options, || self.after_update(queue, enqueue))
+        let work = || self.after_update(queue, enqueue);
+        self.backing.leasing(work, |backing, work| backing.launch(queue, options, work))
     }
 
     /// Maps the memory as a launch would, and calls `prepare` while it is leased. While a changed
     /// clone's buffer is live at its addresses, it does neither, and leaves that to the launch.
     pub(crate) fn upload(&self, queue: Queue, prepare: impl FnOnce() -> Result<()>) -> Result<()> {
         let options = LaunchOptions::new().auto_free(self.auto_free_on_launch);
-        self.own.backing.upload_or_leave(queue, options, || self.after_update(queue, prepare))
+        let work = || self.after_update(queue, prepare);
+        self.backing.leasing(work, |backing, work| backing.upload_or_leave(queue, options, work))
     }
 
     /// Runs `enqueue` with `queue` ordered after the launches from before an update. It is called
@@ -109,7 +121,7 @@ impl ExecMemory {
 
     /// The fences after every launch that has returned, on this memory or on any that it replaced.
     pub(crate) fn launches(&self) -> Fences {
-        let mut fences = self.own.backing.launches();
+        let mut fences = self.backing.launches();
         fences.add_all(&self.before_update.lock());
         fences
     }
@@ -118,19 +130,15 @@ impl ExecMemory {
     pub(crate) fn update(&mut self, mut new: Self) {
         *new.before_update.get_mut() = self.launches();
         new.spares = self.spares.take();
-        let old = std::mem::replace(self, new).own;
-        let is_worth_keeping =
-            !old.reservations.is_empty() && !old.shares_addresses_with(&self.own);
-        if let Some(spares) = &self.spares
-            && is_worth_keeping
-        {
-            spares.keep(old);
+        let old = std::mem::replace(self, new).backing;
+        if let (Some(spares), Some(spare)) = (&self.spares, old.into_spare(&self.backing)) {
+            spares.keep(spare);
         }
     }
 }
 
 impl std::fmt::Debug for ExecMemory {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.own.backing.fmt(f)
+        self.backing.current().fmt(f)
     }
 }

@@ -51,6 +51,7 @@ mod pending;
 mod placing;
 mod reserved;
 mod spares;
+mod spread;
 mod supply;
 #[cfg(test)]
 mod tests;

@@ -18,8 +18,7 @@ use crate::pool::{Backing, Fences, Reservation};
 const MOST_OF_AN_EXEC: usize = 4;
 const MOST: usize = 64;
 
-/// A backing with its addresses: an exec's own, or a spare.
-pub(super) struct Backed {
+pub(super) struct Spare {
     pub(super) backing: Backing,
     pub(super) reservations: Vec<Reservation>,
     /// The size of its graph's first buffer, which is all that is known of a new graph in time.
@@ -27,7 +26,7 @@ pub(super) struct Backed {
 }
 
 struct Listed {
-    spare: Backed,
+    spare: Spare,
     exec: u64,
     /// The work on its addresses, once no more can come.
     work: Option<Fences>,
@@ -63,11 +62,11 @@ impl Spares {
         let ready: Vec<usize> = (0..list.spares.len()).filter(|&it| list.is_ready(it)).collect();
         let exec_of = |index: usize| list.spares[index].exec;
         let matching = ready.iter().find(|&&it| list.spares[it].spare.first_size == first_size);
-        // Only an exec whose sizes change has two spares left over.
-        let is_surplus = |&&it: &&usize| {
-            ready.iter().filter(|&&other| exec_of(other) == exec_of(it)).count() > 1
-        };
-        let index = *matching.or_else(|| ready.iter().find(is_surplus))?;
+        // Only an exec whose sizes change has two idle spares left over.
+        let idle = || ready.iter().filter(|&&it| list.spares[it].is_idle());
+        let is_surplus =
+            |&&it: &&usize| idle().filter(|&&other| exec_of(other) == exec_of(it)).count() > 1;
+        let index = *matching.or_else(|| idle().find(is_surplus))?;
         let listed = &mut list.spares[index];
         listed.is_lent = true;
         Some(listed.spare.reservations.clone())
@@ -83,30 +82,29 @@ impl Spares {
         all
     }
 
-    /// Takes the spare that was lent to a graph with a reservation for which `has` holds.
-    pub(super) fn take_lent(&self, has: impl Fn(u64) -> bool) -> Option<Backed> {
+    /// Takes the backing of the spare that was lent to a graph with a reservation for which `has` holds.
+    pub(super) fn take_lent(&self, has: impl Fn(u64) -> bool) -> Option<Backing> {
         let spares = &mut self.0.lock().spares;
         let is_it = |listed: &Listed| {
             listed.is_lent && listed.spare.reservations.iter().any(|it| has(it.addresses().start))
         };
-        spares.iter().position(is_it).map(|index| spares.remove(index).spare)
+        spares.iter().position(is_it).map(|index| spares.remove(index).spare.backing)
     }
 }
 
-impl Backed {
-    pub(super) fn shares_addresses_with(&self, other: &Self) -> bool {
-        let is_theirs = |it: &Reservation| {
-            other.reservations.iter().any(|theirs| theirs.addresses() == it.addresses())
-        };
-        self.reservations.iter().any(is_theirs)
-    }
-
+impl Spare {
     fn is_alone(&self) -> bool {
         self.backing.is_alone_in(&self.reservations)
     }
 
     fn shape(&self) -> (u64, usize) {
         (self.backing.layout().footprint_bytes(), self.backing.layout().mappings())
+    }
+}
+
+impl Listed {
+    fn is_idle(&self) -> bool {
+        self.work.as_ref().is_some_and(Fences::have_passed)
     }
 }
 
@@ -131,7 +129,7 @@ impl SpareOwner {
         Self { spares: spares.clone(), exec: list.last_exec }
     }
 
-    pub(super) fn keep(&self, spare: Backed) {
+    pub(super) fn keep(&self, spare: Spare) {
         let spares = &mut self.spares.0.lock().spares;
         let is_own = |listed: &Listed| listed.exec == self.exec;
         if spares.iter().filter(|it| is_own(it)).count() == MOST_OF_AN_EXEC {

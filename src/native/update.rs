@@ -5,7 +5,6 @@ use super::prepare::Prepared;
 use super::sketch::Sketch;
 use super::{Exec, RawGraph, UpdateReport};
 use crate::Result;
-use crate::memory::Occasion;
 
 impl Exec {
     /// Takes every node's parameters from `graph`, under the vendor's rules, for later launches.
@@ -36,6 +35,7 @@ impl Exec {
         // SAFETY: the caller vouches for the graph, and the exec is ours.
         let calls = unsafe { allocator.driver.enter() }?;
         let (raw, first, options) = (self.raw, &self.lowered, self.options);
+        let occasion = self.memory.next_update();
         let device = self.renewal.as_ref().map(|renewal| renewal.device);
         let mut update = |sketch: &Sketch, new: &Lowered| {
             let outcome = match &mut self.renewal {
@@ -57,7 +57,7 @@ impl Exec {
         };
         let mut prepare = || {
             allocator.fitting(|fit| {
-                allocator.prepare(&calls, graph, options, Occasion::Update, fit, &mut update)
+                allocator.prepare(&calls, graph, options, occasion, fit, &mut update)
             })
         };
         let (renewed, Prepared { lowered, memory, bases, vendor_buffers }) = match device {

@@ -29,7 +29,7 @@ impl Pool {
         // With the turn, no launch takes the memory back before the attempt gets it.
         let mut turn = Turn::new(self.shared());
         turn.try_take(&mut self.shared().lock());
-        if self.trim().is_err() {
+        if self.trim_hard().is_err() {
             return first;
         }
         let second = attempt();
@@ -58,6 +58,15 @@ impl Pool {
         self.wait_and_trim(&mut Turn::new(self.shared()))
     }
 
+    fn trim_hard(&self) -> Result<()> {
+        self.trim()?;
+        let overhead = self.shared().lock().pages.overhead();
+        if let Some(overhead) = overhead {
+            overhead.release_under_pressure();
+        }
+        Ok(())
+    }
+
     fn could_make_room(&self, needed: u64) -> bool {
         let held = self.shared().lock().pages.reserved_with_overhead();
         held > 0
@@ -79,7 +88,7 @@ impl Pool {
             let is_out_of_patience = began.elapsed() >= state.patience;
             drop(state);
             if is_at_rest || is_out_of_patience {
-                return self.trim();
+                return self.trim_hard();
             }
             std::thread::sleep(PATIENT_POLL);
         }

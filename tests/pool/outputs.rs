@@ -114,3 +114,23 @@ fn uploaded_graphs_can_all_run_with_no_more_memory() {
         assert_eq!(sim.pages(), 4 * 8 + 20);
     });
 }
+
+#[test]
+fn so_can_those_that_have_shared_their_outputs_before() {
+    on(Sim::new(), |sim| {
+        let graphs = [(); 4].map(|()| sim.chain().output(8).back());
+        for graph in &graphs {
+            sim.launch_with(graph, 0, auto_free(), &[]).unwrap();
+            sim.free(output_of(graph), 0).unwrap();
+        }
+        assert_eq!(sim.pages(), 8);
+        for graph in &graphs {
+            graph.upload(queue(0), auto_free(), || Ok(())).unwrap();
+        }
+        assert_eq!(sim.pages(), 32);
+        sim.device().capacity = 32 * PAGE;
+        for graph in &graphs {
+            sim.launch_with(graph, 0, auto_free(), &[]).unwrap();
+        }
+    });
+}

@@ -67,10 +67,13 @@ unsafe impl VirtualMemory for Placeholders {
     }
 
     fn create(&self, size: u64) -> Result<RawChunk> {
-        match self.chunks.create(size) {
-            Err(error) if error.is_out_of_memory() && self.lift() => self.chunks.create(size),
-            outcome => outcome,
+        let mut outcome = self.chunks.create(size);
+        for release in [Self::lift, Self::disinherit] {
+            if outcome.as_ref().is_err_and(Error::is_out_of_memory) && release(self) {
+                outcome = self.chunks.create(size);
+            }
         }
+        outcome
     }
 
     unsafe fn release(&self, chunk: RawChunk, size: u64) -> Result<()> {

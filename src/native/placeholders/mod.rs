@@ -48,6 +48,7 @@ use crate::backend::Execution;
 use crate::memory::Bounds;
 use crate::plan::Buffer;
 use crate::pool::Overhead;
+use crate::unwind::log;
 use crate::{Error, Result};
 
 struct SharedRegion {
@@ -208,6 +209,22 @@ impl Placeholders {
         }
         self.bytes() < before
     }
+
+    /// Puts placeholders in place of the mappings that open regions have inherited from the pool, and
+    /// tells whether that released any memory. Another thread's node there is refused meanwhile.
+    fn disinherit(&self) -> bool {
+        let before = self.preparations.released_bytes();
+        for listed in self.all() {
+            let region = &mut listed.region.lock();
+            if region.is_open && region.loans == 0 && !region.inherited.is_empty() {
+                let replaced = self.drop_inherited(region).and_then(|()| self.open_region(region));
+                if let Err(error) = replaced {
+                    log!(debug, %error, "a copy to a buffer of a graph that is being built may be refused");
+                }
+            }
+        }
+        self.preparations.released_bytes() < before
+    }
 }
 
 impl Overhead for Placeholders {
@@ -217,5 +234,9 @@ impl Overhead for Placeholders {
 
     fn release(&self) {
         self.lift();
+    }
+
+    fn release_under_pressure(&self) {
+        self.disinherit();
     }
 }

@@ -141,7 +141,7 @@ fn a_chunk_that_the_pool_releases_under_a_prepared_address_stays_counted_until_t
 }
 
 #[test]
-fn a_graph_that_is_built_on_old_mappings_keeps_them_through_a_trim_until_it_is_sealed() {
+fn a_graph_that_is_built_on_old_mappings_keeps_them_through_a_trim_until_memory_runs_out() {
     let rig = Rig::new();
     rig.placeholders.seal([rig.base], &[]);
     let (memory, buffer @ Buffer { address, size, .. }) = (&rig.placeholders, rig.buffers[0]);
@@ -159,6 +159,9 @@ fn a_graph_that_is_built_on_old_mappings_keeps_them_through_a_trim_until_it_is_s
     assert_eq!(rig.writable(), [true, false]);
     rig.assert_all_is_counted();
 
+    memory.release_under_pressure();
+    assert_eq!((rig.writable(), memory.bytes()), ([true, false], 0));
+    assert!(rig.backend.physical_bytes().unwrap() < size);
     memory.seal([rig.base], &[]);
     assert_eq!((rig.writable(), rig.backend.physical_bytes()), ([false; 2], Ok(0)));
 }

@@ -56,6 +56,8 @@ pub struct Layout {
     pieces: Vec<Piece>,
     escapes: Vec<Buffer>,
     serial_peak_bytes: u64,
+    /// It was made by [`Self::spread_over`].
+    is_spread: bool,
     /// The mappings by address, found when first needed.
     windows: OnceLock<Vec<physical::Window>>,
 }
@@ -150,6 +152,7 @@ impl Plan {
             pieces,
             escapes,
             serial_peak_bytes,
+            is_spread: false,
             windows: OnceLock::new(),
         })
     }

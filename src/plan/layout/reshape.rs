@@ -21,11 +21,7 @@ impl Layout {
 
     /// Where its last mapping in `range` ends.
     pub(crate) fn end_within(&self, range: &Range<u64>) -> Option<u64> {
-        let ends = self.pieces.iter().flat_map(|piece| {
-            let inside = piece.addresses.iter().filter(|start| range.contains(start));
-            inside.map(|start| start + piece.size)
-        });
-        ends.max()
+        self.mapped_ranges().filter(|it| range.contains(&it.start)).map(|it| it.end).max()
     }
 
     /// The same buffers on one piece for each extent. The extents ascend, and cover every mapping.
@@ -37,6 +33,31 @@ impl Layout {
             whole,
         };
         let pieces = extents.iter().map(piece).collect();
-        Self { pieces, escapes: self.escapes.clone(), windows: OnceLock::new(), ..*self }
+        Self {
+            pieces,
+            escapes: self.escapes.clone(),
+            is_spread: true,
+            windows: OnceLock::new(),
+            ..*self
+        }
+    }
+
+    /// Its spread form that equals `other`, if it has one.
+    pub(crate) fn spread_like(&self, other: &Self) -> Option<Self> {
+        if !other.is_spread {
+            return None;
+        }
+        let extents: Vec<_> = other.mapped_ranges().collect();
+        let is_covered = |it: Range<u64>| {
+            extents.iter().any(|extent| extent.start <= it.start && it.end <= extent.end)
+        };
+        let spread = self.mapped_ranges().all(is_covered).then(|| self.spread_over(&extents));
+        spread.filter(|spread| spread == other)
+    }
+
+    fn mapped_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.pieces
+            .iter()
+            .flat_map(|piece| piece.addresses.iter().map(|&start| start..start + piece.size))
     }
 }

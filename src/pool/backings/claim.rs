@@ -12,7 +12,7 @@ use crate::sync::{self, Safeguard};
 /// The backings that one thread has claimed, and what it must do before it enqueues its work.
 pub(super) struct Claim {
     purpose: LeasePurpose,
-    auto_frees: bool,
+    promises_outputs: bool,
     visits: Visits,
     /// None if everything is mapped.
     remap: Option<RemapOrder>,
@@ -27,7 +27,7 @@ impl Claim {
     pub(super) fn new(purpose: LeasePurpose) -> Self {
         Self {
             purpose,
-            auto_frees: false,
+            promises_outputs: false,
             visits: Visits::default(),
             remap: None,
             earlier: Fences::default(),
@@ -62,8 +62,8 @@ impl PoolState {
         self.find_visits(request, &mut claim.visits)?;
         if let Some(key) = request.purpose.backing() {
             self.check_launchable(key, request)?;
-            claim.auto_frees = request.options.auto_frees();
-            if !self.backings[key].status.is_warm() {
+            claim.promises_outputs = self.promises_outputs(request);
+            if claim.promises_outputs || !self.backings[key].status.is_warm() {
                 let order = self.take_chunks(key, request)?;
                 // A launch that has polled is cold anyway, so it clears the garbage too.
                 let sweeps = request.polled && self.has_garbage();
@@ -104,6 +104,7 @@ impl PoolState {
         self.pages.raise_peak_reserved();
         let record = &mut self.backings[key];
         record.work.note_launch(fence);
+        record.outputs.set_promised(claim.promises_outputs);
         let was_anchored = record.status.is_anchored();
         record.status.note_placed();
         if record.status.is_anchored() && !was_anchored {
@@ -111,8 +112,6 @@ impl PoolState {
         }
         if claim.purpose.is_launch() {
             self.make_all_live(key);
-        } else {
-            self.note_upload(key, claim.auto_frees);
         }
     }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
-use super::{BackingKey, BackingRecord, Backings, LeaseRequest, PieceId};
+use super::{BackingKey, BackingRecord, Backings, LeasePurpose, LeaseRequest, PieceId};
 use crate::pool::PoolState;
 use crate::pool::addresses::PieceIndex;
 use crate::pool::pages::ChunkKey;
@@ -24,7 +24,7 @@ const MOST_CREDIT: usize = 16;
 /// What the pool has learned of one backing's escaping buffers.
 #[derive(Default)]
 pub(super) struct OutputHistory {
-    /// It was uploaded with AutoFreeOnLaunch and has not run, so its launch counts on their memory.
+    /// It was uploaded with AutoFreeOnLaunch, so its next launch counts on their memory.
     is_promised: bool,
     /// Backings that were launched while its buffers were live on their chunks, or the reverse.
     rivals: SmallVec<[BackingKey; RIVALS]>,
@@ -35,6 +35,10 @@ pub(super) struct OutputHistory {
 pub(crate) struct FreeCredit(usize);
 
 impl OutputHistory {
+    pub(super) fn set_promised(&mut self, is_promised: bool) {
+        self.is_promised = is_promised;
+    }
+
     fn add_rival(&mut self, rival: BackingKey) {
         self.rivals.retain(|known| *known != rival);
         self.rivals.truncate(RIVALS - 1);
@@ -97,15 +101,21 @@ impl PoolState {
 
     /// The backing's buffers have become live for the first time.
     pub(super) fn note_first_launch(&mut self, key: BackingKey) {
-        let record = &mut self.backings[key];
-        record.outputs.is_promised = false;
-        if !record.layout.escapes().is_empty() {
+        if !self.backings[key].layout.escapes().is_empty() {
             self.free_credit.0 = self.free_credit.0.saturating_sub(1);
         }
     }
 
-    pub(super) fn note_upload(&mut self, key: BackingKey, auto_frees: bool) {
-        let record = &mut self.backings[key];
-        record.outputs.is_promised = auto_frees && !record.live.has_launched();
+    /// Whether the request would promise the backing's outputs their memory.
+    pub(super) fn promises_outputs(&self, request: &LeaseRequest<'_>) -> bool {
+        let LeasePurpose::Upload(key) = request.purpose else { return false };
+        request.options.auto_frees() && !self.backings[key].layout.escapes().is_empty()
+    }
+
+    /// Whether the piece must leave the chunk for such a promise to hold.
+    pub(super) fn is_too_shared_to_promise(&self, piece: PieceId, chunk: ChunkKey) -> bool {
+        let record = &self.backings[piece.backing];
+        let is_shared = self.pages.users(chunk).len() > 1 && !self.commons.contains(chunk);
+        is_shared && record.live.any_on(piece.index) && !record.keeps(piece.index)
     }
 }

@@ -22,6 +22,10 @@ impl Backing {
         state.is_disposable(self.key) && reservations.iter().all(is_alone)
     }
 
+    pub(crate) fn has_live_buffers(&self) -> bool {
+        self.pool.lock().backings[self.key].live.any_live()
+    }
+
     /// The fences after its launches, and after all work on its buffers.
     pub(crate) fn work(&self) -> Fences {
         self.pool.lock().backings[self.key].work.all()
@@ -53,6 +57,17 @@ impl Backing {
 
 #[allow(dead_code, reason = "the tests also build the pool without its clients")]
 impl Pool {
+    /// The layouts of the execs in this reservation.
+    pub(crate) fn layouts_in(&self, reservation: &Reservation) -> Vec<Arc<Layout>> {
+        let state = self.shared().lock();
+        let records = state
+            .addresses
+            .occupants(reservation.addresses().start)
+            .iter()
+            .map(|&key| &state.backings[key]);
+        records.filter(|it| !it.status.is_destroyed()).map(|it| it.layout.clone()).collect()
+    }
+
     /// As [`Self::collect`], if a destroyed backing is left in one of these reservations.
     pub(crate) fn collect_in(&self, reservations: &[Reservation]) -> Result<()> {
         let state = self.shared().lock();

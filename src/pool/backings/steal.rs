@@ -19,7 +19,7 @@ pub(super) enum Obstacle {
     MustEnd(BackingKey),
     /// Work that has no fence yet.
     Claimed,
-    /// A live buffer, or a pinned graph.
+    /// A live buffer or a pinned graph; or to an upload, any graph that could make it so.
     Kept,
 }
 
@@ -115,6 +115,7 @@ impl PoolState {
         let record = &self.backings[key];
         let (mut stolen, mut holes, mut retaken) = (Vec::new(), Vec::new(), Vec::new());
         let is_pinned = record.status.is_pinned();
+        let promises = self.promises_outputs(request) && pressure != Pressure::AtLimit;
         for index in record.pieces() {
             let piece = PieceId { backing: key, index };
             // Work on a piece that has retired has ended, whatever has visited other buffers since.
@@ -122,7 +123,10 @@ impl PoolState {
             let own_work = if has_finished { OwnWork::Finished } else { OwnWork::Unfinished };
             retaken.clear();
             for &tile in record.tiling.of(index) {
-                let obstacle = self.obstacle(tile.chunk(), key, is_pinned, request.queue);
+                let mut obstacle = self.obstacle(tile.chunk(), key, is_pinned, request.queue);
+                if promises && self.is_too_shared_to_promise(piece, tile.chunk()) {
+                    obstacle = Obstacle::Kept;
+                }
                 match steal_rule(obstacle, own_work, pressure) {
                     StealVerdict::Retake => retaken.push(tile),
                     StealVerdict::GiveUp => stolen.push((piece, tile.chunk())),

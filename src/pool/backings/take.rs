@@ -21,7 +21,7 @@ impl PoolState {
         key: BackingKey,
         request: &LeaseRequest<'_>,
     ) -> Result<RemapOrder, Setback> {
-        if self.can_retake(key, request) {
+        if !self.promises_outputs(request) && self.can_retake(key, request) {
             self.hold_all(key);
             return Ok(RemapOrder::default());
         }

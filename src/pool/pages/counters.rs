@@ -12,6 +12,9 @@ pub(crate) trait Overhead: Send + Sync {
 
     /// Gives back all that can go.
     fn release(&self);
+
+    /// Something has run out of memory, so it gives back more, at some risk of a refused call elsewhere.
+    fn release_under_pressure(&self);
 }
 
 /// Each chunk is in one of the first four sums, and in at most one of the others.

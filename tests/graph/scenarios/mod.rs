@@ -3,6 +3,7 @@
 mod footprint;
 mod lifetimes;
 mod pressure;
+mod recapture;
 mod relatives;
 mod room;
 mod serving;

@@ -1,4 +1,4 @@
-//! What servers run: many graphs with outputs, and the same work captured again and again.
+//! What servers run: many graphs with outputs.
 
 use graphmem::backend::Call;
 use graphmem::*;
@@ -9,17 +9,12 @@ cases!(
     outputs_that_are_freed_in_turn_take_the_largest,
     piecewise_graphs_take_the_memory_of_one_and_never_wait_once_warm,
     small_outputs_of_many_graphs_share_pages,
-    a_graph_that_is_captured_again_needs_no_memory_call,
-    nor_does_a_small_one_whose_sizes_change,
-    nor_one_whose_launches_queue_up,
-    two_execs_that_are_updated_in_turn_each_keep_their_mappings,
-    a_spare_with_a_live_output_is_left_alone,
 );
 
 /// Patterns cover only this much of a buffer, or the host would take minutes.
-const SAMPLE: u64 = 4096;
+pub(super) const SAMPLE: u64 = 4096;
 
-fn scratch(rig: &Rig, stream: &Stream, size: u64, seed: u64) -> Result<()> {
+pub(super) fn scratch(rig: &Rig, stream: &Stream, size: u64, seed: u64) -> Result<()> {
     let buffer = stream.malloc_async(size)?;
     let sample = size.min(SAMPLE);
     let end = buffer + (size - sample);
@@ -28,7 +23,7 @@ fn scratch(rig: &Rig, stream: &Stream, size: u64, seed: u64) -> Result<()> {
     stream.free_async(buffer)
 }
 
-fn output(rig: &Rig, stream: &Stream, size: u64, seed: u64) -> Result<Address> {
+pub(super) fn output(rig: &Rig, stream: &Stream, size: u64, seed: u64) -> Result<Address> {
     let buffer = stream.malloc_async(size)?;
     stream.launch_kernel(rig.write(buffer, size.min(SAMPLE), seed)).map(|()| buffer)
 }
@@ -110,97 +105,6 @@ fn small_outputs_of_many_graphs_share_pages(rig: &Rig) -> Result<()> {
         rig.trim();
         assert_eq!(rig.physical(), 0);
     }
-    Ok(())
-}
-
-fn many_buffers(rig: &Rig, seed: u64, first_mib: u64) -> Graph {
-    let size = |index: u64| (first_mib + index * 5 % 8) * MIB;
-    rig.capture(|stream| (0..32).try_for_each(|it| scratch(rig, stream, size(it), seed + it))).0
-}
-
-/// The memory calls that `step` makes in 50 rounds, after `warm_up` rounds.
-fn calls_once_warm(
-    rig: &Rig,
-    warm_up: u64,
-    mut step: impl FnMut(u64) -> Result<()>,
-) -> Result<u64> {
-    (0..warm_up).try_for_each(&mut step)?;
-    let calls = rig.memory_calls();
-    (warm_up..warm_up + 50).try_for_each(step)?;
-    Ok(rig.memory_calls() - calls)
-}
-
-fn a_graph_that_is_captured_again_needs_no_memory_call(rig: &Rig) -> Result<()> {
-    let mut exec = many_buffers(rig, 0, 1).instantiate()?;
-    let step = |round| exec.update(&many_buffers(rig, round, 1)).and_then(|()| rig.run(&exec));
-    assert_eq!(calls_once_warm(rig, 4, step)?, 0);
-    assert_eq!(rig.physical(), many_buffers(rig, 0, 1).layout()?.footprint_bytes());
-    drop(exec);
-    rig.trim();
-    assert_eq!(rig.counters().address_space, 0);
-    Ok(())
-}
-
-fn nor_does_a_small_one_whose_sizes_change(rig: &Rig) -> Result<()> {
-    // The sizes repeat, so that each set of addresses has seen the largest by the end of the warm-up.
-    let capture = |round: u64| {
-        let mut random = fastrand::Rng::with_seed(round % 7);
-        rig.capture(|stream| {
-            scratch(rig, stream, 4 * random.u64(1..6 * MIB), !round)?;
-            output(rig, stream, SAMPLE + random.u64(..3 * MIB), round)
-        })
-    };
-    let mut exec = capture(0).0.instantiate()?;
-    let step = |round| {
-        let (graph, buffer) = capture(round);
-        exec.update(&graph)?;
-        exec.launch(&rig.stream)?;
-        rig.check_and_free(&rig.stream, buffer, SAMPLE, round)?;
-        rig.stream.synchronize()
-    };
-    assert_eq!(calls_once_warm(rig, 50, step)?, 0);
-    // On ROCm it lies in one chunk, so the one that it has outgrown is left until a trim.
-    let copies = if rig.device.backend().kind() == BackendKind::Hip { 2 } else { 1 };
-    assert!(rig.counters().peak_reserved <= copies * 28 * MIB, "{:?}", rig.counters());
-    Ok(())
-}
-
-fn nor_one_whose_launches_queue_up(rig: &Rig) -> Result<()> {
-    if rig.device.backend().kind() == BackendKind::Hip {
-        // ROCm's map waits for some streams, so none can be held up meanwhile.
-        return a_graph_that_is_captured_again_needs_no_memory_call(rig);
-    }
-    let (mut exec, gate) = (many_buffers(rig, 0, 1).instantiate()?, rig.gate());
-    rig.run(&exec)?;
-    gate.hold(&rig.stream);
-    let step =
-        |round| exec.update(&many_buffers(rig, round, 1)).and_then(|()| exec.launch(&rig.stream));
-    let calls = calls_once_warm(rig, 8, step);
-    gate.open();
-    assert_eq!((calls?, rig.physical()), (0, many_buffers(rig, 0, 1).layout()?.footprint_bytes()));
-    Ok(())
-}
-
-fn two_execs_that_are_updated_in_turn_each_keep_their_mappings(rig: &Rig) -> Result<()> {
-    let mut execs = [1, 20].map(|mib| (many_buffers(rig, 0, mib).instantiate().unwrap(), mib));
-    let step = |round: u64| {
-        let (exec, mib) = &mut execs[round as usize % 2];
-        exec.update(&many_buffers(rig, round, *mib)).and_then(|()| rig.run(exec))
-    };
-    assert_eq!(calls_once_warm(rig, 12, step)?, 0);
-    assert_eq!(rig.physical(), 28 * MIB);
-    Ok(())
-}
-
-fn a_spare_with_a_live_output_is_left_alone(rig: &Rig) -> Result<()> {
-    let (mut exec, mut outputs) = (rig.output_graph(MIB, 0).0.instantiate()?, Vec::new());
-    for seed in 1..=12 {
-        let (graph, buffer) = rig.output_graph(MIB, seed);
-        exec.update(&graph)?;
-        rig.run(&exec)?;
-        outputs.push((buffer, seed));
-    }
-    assert!(outputs.into_iter().all(|(buffer, seed)| rig.holds(buffer, MIB, seed)));
     Ok(())
 }
 
