@@ -11,6 +11,7 @@ mod plan_support;
 mod shapes;
 #[path = "../support/traces.rs"]
 mod traces;
+mod workloads;
 
 use std::path::Path;
 use std::time::Instant;
@@ -121,6 +122,7 @@ fn main() {
         for (name, trace) in &traces::models() {
             trace_row(name, trace);
         }
+        workloads::print();
         unaliased();
         wide_graphs();
         growth();

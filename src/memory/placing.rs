@@ -35,8 +35,8 @@ impl<W> GraphMemory<W> {
         {
             return Ok(buffer);
         }
-        self.plan.add_alloc_from(deps, size, |wanted| {
-            let reservation = self.placing.supply.reserve(&self.device, size, wanted)?;
+        self.plan.add_alloc_from(deps, size, |need| {
+            let reservation = self.placing.supply.reserve(&self.device, need)?;
             let extent = (reservation.addresses().start, size_of(&reservation));
             self.reserved.add(reservation, self.device.escapes());
             Ok::<_, Error>(extent)

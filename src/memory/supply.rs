@@ -2,6 +2,7 @@
 
 use super::DeviceMemory;
 use crate::Result;
+use crate::plan::AddressNeed;
 use crate::pool::Reservation;
 
 /// Once a pool has this many reservations, graphs take no more addresses than they have shown a
@@ -15,35 +16,35 @@ const FACTOR: u64 = 4;
 /// One graph's source of addresses. A clone begins anew.
 #[derive(Default)]
 pub(super) struct Supply {
-    /// Those of a [spare](super::spares) that it has yet to use, largest first.
+    /// Those of a [spare](super::spares) that it has yet to use, smallest first.
     inherited: Vec<Reservation>,
     bytes: u64,
 }
 
 impl Supply {
     pub(super) fn inherit(&mut self, mut reservations: Vec<Reservation>) {
-        reservations.sort_unstable_by_key(|it| std::cmp::Reverse(size_of(it)));
+        reservations.sort_by_key(size_of);
         self.inherited = reservations;
     }
 
-    /// A reservation for a buffer of `size` bytes, where the plan would like `wanted`.
     pub(super) fn reserve(
         &mut self,
         device: &DeviceMemory,
-        size: u64,
-        wanted: u64,
+        need: AddressNeed,
     ) -> Result<Reservation> {
-        let least = size.next_multiple_of(device.pool().page_size());
-        self.inherited.retain(|it| size_of(it) >= least);
-        let reservation = match self.inherited.pop() {
-            Some(reservation) => reservation,
-            None => self.reserve_anew(device, least, wanted)?,
+        // A graph like the spare's asks for the same sizes, and so gets the same addresses.
+        let same = self.inherited.iter().position(|it| size_of(it) == need.wanted);
+        let enough = self.inherited.iter().position(|it| size_of(it) >= need.least);
+        let reservation = match same.or(enough) {
+            Some(index) => self.inherited.remove(index),
+            None => self.reserve_anew(device, need)?,
         };
         self.bytes += size_of(&reservation);
         Ok(reservation)
     }
 
-    fn reserve_anew(&self, device: &DeviceMemory, least: u64, wanted: u64) -> Result<Reservation> {
+    fn reserve_anew(&self, device: &DeviceMemory, need: AddressNeed) -> Result<Reservation> {
+        let AddressNeed { least, wanted } = need;
         let (pool, mut bytes) = (device.pool(), wanted);
         if pool.reservation_count() >= MANY_RESERVATIONS {
             bytes = bytes.min(FACTOR.saturating_mul(least.max(self.bytes)));

@@ -8,7 +8,9 @@ use super::dag::Dag;
 use super::index::{IndexVec, NodeIndex, RecordIndex};
 use super::records::{BufferRecords, Fate};
 use super::reservations::KnownReservations;
-use super::{ADDRESS_LIMIT, ALIGNMENT, Buffer, Error, MAX_BUFFER_BYTES, NodeId, Policy};
+use super::{
+    ADDRESS_LIMIT, ALIGNMENT, AddressNeed, Buffer, Error, MAX_BUFFER_BYTES, NodeId, Policy,
+};
 
 /// What a node does, and to which buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,21 +104,20 @@ impl Plan {
         size: u64,
         mut reserve: impl FnMut(u64) -> Result<u64, E>,
     ) -> Result<Buffer, E> {
-        self.add_alloc_from(deps, size, |bytes| Ok((reserve(bytes)?, bytes)))
+        self.add_alloc_from(deps, size, |need| Ok((reserve(need.wanted)?, need.wanted)))
     }
 
-    /// As [`Self::add_alloc`], where `reserve` returns a base and a size. That may be any number of
-    /// pages that holds the buffer.
+    /// As [`Self::add_alloc`], where `reserve` returns a base and any size that meets the need.
     pub(crate) fn add_alloc_from<E: From<Error>>(
         &mut self,
         deps: &[NodeId],
         size: u64,
-        reserve: impl FnOnce(u64) -> Result<(u64, u64), E>,
+        mut reserve: impl FnMut(AddressNeed) -> Result<(u64, u64), E>,
     ) -> Result<Buffer, E> {
         check_size(size)?;
         self.dag.admit(deps)?;
-        let reserve = |wanted| {
-            let (base, bytes) = reserve(wanted)?;
+        let reserve = |need| {
+            let (base, bytes) = reserve(need)?;
             self.reservations.add(base, bytes)?;
             Ok::<_, E>(base..base + bytes)
         };
@@ -211,7 +212,7 @@ impl Plan {
         let record = self.record_of(buffer)?;
         if !self.records[record].whole {
             self.records.mark_whole(record);
-            self.addresses.note_whole(self.records[record].buffer.size);
+            self.addresses.note_whole(self.records[record].buffer);
         }
         Ok(())
     }

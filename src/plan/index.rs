@@ -97,6 +97,10 @@ impl<I: TypedIndex, T> IndexVec<I, T> {
         &self.0
     }
 
+    pub(super) fn values_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+
     pub(super) fn indices(&self) -> impl DoubleEndedIterator<Item = I> + use<I, T> {
         (0..self.0.len()).map(I::new)
     }

@@ -46,6 +46,7 @@ mod reservations;
 mod tuning;
 mod uses;
 
+pub(crate) use addresses::AddressNeed;
 pub use build::Plan;
 pub use check::{Violation, check};
 pub use contract::Step;

@@ -13,6 +13,82 @@ pub(super) const LONG_SERIES: u32 = 16;
 /// Its exact layout can need tens of mappings for each, which soon costs more than it saves.
 pub(super) const CROWDED_DETOURS: u64 = 2048;
 
+// Addresses: streams.
+
+/// A graph with more streams than this gets no lanes. An alloc's time grows with their number.
+pub(super) const MOST_STREAMS: usize = 32;
+
+/// Allocs outside long series before streams get lanes. A graph with fewer is cheap to lay out
+/// exactly, and would pay for a reservation and a partly used page in each lane.
+pub(super) const WARM_UP: u64 = 32;
+
+/// That grows by this factor whenever lanes are given up, since each move costs mappings.
+pub(super) const WARM_UP_GROWTH: u64 = 4;
+
+/// Streams get lanes only if two have this many buffers live, on average. A branch of one buffer
+/// has nothing to pack, and its lane would only grow to the largest size that it ever saw.
+pub(super) const BUFFERS_FOR_TWO_LANES: u64 = 3;
+
+/// What lanes may together hold above the peak before one is evicted, in thousandths of the peak.
+pub(super) const LANE_SLACK_PERMILLE: u64 = 10;
+
+/// Evictions that do not widen that slack. Each costs about ten mappings, and each further one
+/// widens it by a thousandth, so that mappings stay bounded.
+pub(super) const FREE_EVICTIONS: u64 = 128;
+
+/// Past those, lanes are given up if one is evicted in this many allocs. Streams whose loads vary
+/// that much do better with addresses in common.
+pub(super) const THRASHING_ALLOCS: u64 = 8;
+
+/// Lanes do not count as churning before this many detours, which is enough to show a rate.
+pub(super) const CHURNING_DETOURS: u64 = 16;
+
+/// Nor if fewer than one in this many allocs is a detour. Those of a model are rare, though large.
+pub(super) const CHURNING_ALLOCS: u64 = 16;
+
+/// Lanes also count as churning after this many detours, which cost about [`MANY_MAPPINGS`].
+pub(super) const MOST_LANE_DETOURS: u64 = 4096;
+
+/// Slots replace lanes only if they take at most this share of the peak so far. That peak is seen
+/// early, and slots for sizes that are spread evenly end at 110% to 130% of the final one.
+pub(super) const SLOTS_OPEN_PERCENT: u64 = 160;
+
+/// Slots are left again above this share. The gap between the two keeps a graph from going to and fro.
+pub(super) const SLOTS_CLOSE_PERCENT: u64 = 200;
+
+/// A slot has addresses for this many times the largest buffer so far. Unused ones cost no memory.
+pub(super) const SLOT_HEADROOM: u64 = 2;
+
+// Addresses: series.
+
+/// Series get shelves once the unused parts of busy pages come to the peak divided by this, and
+/// [`FRAGMENTED_PAGES`]. The recorded models stay below that, and so pay nothing for series.
+pub(super) const FRAGMENTED_DIVISOR: u64 = 50;
+
+/// What a few holes strand in any graph. A shelf would strand as much.
+pub(super) const FRAGMENTED_PAGES: u64 = 2;
+
+/// Buffers under a page divided by this get no shelf. They leave next to nothing of a hole unused.
+pub(super) const TINY_DIVISOR: u64 = 64;
+
+/// Buffers of one size are taken to last once there are this many, with at most one free for as
+/// many allocs. The activations that a model saves are fewer, or have temporaries of their size.
+pub(super) const LASTING_ROW: u64 = 32;
+
+/// A row of this many may be replaced by one of a larger size: two caches in each of eight layers.
+pub(super) const LONG_ROW: u64 = 16;
+
+/// A row may replace one that is smaller by up to its size divided by this: a cache of 16 tokens
+/// that gains one.
+pub(super) const ROW_GROWTH_DIVISOR: u64 = 16;
+
+/// The series that are followed at once. Every alloc and free looks at each.
+pub(super) const RECENT_SERIES: usize = 8;
+
+/// A series gets no more shelves once it has needed this many for rows that did not slide. Each
+/// such row costs a mapping for every buffer. One that can slide needs three to begin.
+pub(super) const MOST_SHELVES: u32 = 4;
+
 // Addresses: what reuse may cost.
 
 /// The memory that reuse may cost, in thousandths of the peak, on top of one page. It leaves most
@@ -65,7 +141,15 @@ pub(super) const MANY_MAPPINGS: usize = 1 << 14;
 pub(super) const SMALL_GRAPH: usize = CROWDED_DETOURS as usize;
 
 /// Such a graph stays exact for as long as a Linux process, with its 65,530 mappings, could run it.
-pub(super) const MANY_MAPPINGS_IF_SMALL: usize = 3 << 14;
+/// Past this many, any graph spends whatever memory it takes.
+pub(super) const TOO_MANY_MAPPINGS: usize = 3 << 14;
+
+/// Short of that, the memory spent is at most the smallest layout divided by this, and
+/// [`THRIFT_PAGES`]. Mappings cost time once, but memory is held for as long as the graph runs.
+pub(super) const THRIFT_DIVISOR: u64 = 16;
+
+/// Pages that even a small layout may spend: 32 MiB is what CUDA takes for any graph at all.
+pub(super) const THRIFT_PAGES: u64 = 16;
 
 /// While there are too many mappings, sweeps are tried in which one block may lead to at most this
 /// many. The milder goes first, since it costs less memory.
@@ -89,6 +173,10 @@ pub(super) const MAPPINGS_PER_PAGE: usize = 32;
 
 /// Idle blocks that a sweep tries in each order.
 pub(super) const BLOCK_TRIES: usize = 16;
+
+/// Steps for each node in finding when ends have settled. Each stream passes each end once, so this
+/// is enough for as many streams as get lanes.
+pub(super) const SETTLING_STEPS: usize = 2 * MOST_STREAMS;
 
 /// Steps for a maximum flow: enough for the graphs that are small enough to be exact.
 pub(super) const FLOW_BUDGET: usize = 1 << 25;

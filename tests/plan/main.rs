@@ -1,5 +1,6 @@
 //! The planner and its traces. They need no device.
 
+mod captures;
 mod check;
 #[path = "../support/counting.rs"]
 mod counting;
@@ -10,6 +11,7 @@ mod heuristics;
 #[cfg(feature = "trace")]
 mod models;
 mod order;
+mod serving;
 mod support;
 #[cfg(feature = "trace")]
 mod traces;

@@ -1,6 +1,7 @@
 //! The recorded models fit in little more than their peak.
 
 use crate::support::PAGE;
+use crate::support::captures::copies;
 use crate::support::oracle::allowance;
 use graphmem::plan::{Layout, Plan, Policy, check};
 use graphmem::trace::Trace;
@@ -36,6 +37,18 @@ fn each_model_fits_within_half_a_percent_of_its_peak_in_few_mappings() {
         let layout = checked(&plan);
         assert_eq!(layout.peak_live_bytes(), trace.peak_live_bytes());
         assert!(fits(&layout, 1005) && layout.mappings() < 100, "{name}");
+    }
+}
+
+#[test]
+fn each_model_on_several_streams_at_once_fits_within_two_percent() {
+    for (name, trace) in models() {
+        let (chain, _) = trace.plan(PAGE, Policy::Packed).unwrap();
+        for (streams, rounds) in [(2, 1), (4, 1), (2, 4)] {
+            let footprint = copies(&chain, streams, rounds).layout().footprint_bytes();
+            let peak = trace.peak_live_bytes() * streams as u64;
+            assert!(footprint <= allowance(peak, 1020), "{name}, {streams} x {rounds}");
+        }
     }
 }
 

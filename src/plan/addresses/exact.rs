@@ -1,14 +1,15 @@
-//! Addresses for the large buffers of [`Policy::ExactSize`](crate::plan::Policy): each range keeps one size.
+//! Ranges that each keep one size: for the large buffers of [`Policy::ExactSize`](crate::plan::Policy),
+//! and for slots.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use super::NextAlloc;
 use super::holes::Hole;
 use super::supply::AddressSupply;
-use crate::plan::dag::Dag;
+use crate::plan::AddressNeed;
 use crate::plan::index::NodeIndex;
 use crate::plan::tuning::EXACT_TRIES;
-use crate::plan::{Buffer, NodeId};
 
 #[derive(Debug)]
 pub(super) struct ExactRanges {
@@ -25,13 +26,11 @@ impl ExactRanges {
 
     pub(super) fn take<E>(
         &mut self,
-        dag: &Dag,
-        deps: &[NodeId],
-        size: u64,
-        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
+        alloc: NextAlloc,
+        reserve: impl FnOnce(AddressNeed) -> Result<Range<u64>, E>,
     ) -> Result<u64, E> {
-        let size = size.next_multiple_of(self.page_size);
-        if let Some(hole) = self.take_idle(dag, deps, size) {
+        let size = alloc.size.next_multiple_of(self.page_size);
+        if let Some(hole) = self.take_idle(alloc, size) {
             return Ok(hole.start);
         }
         if self.supply.unused().start + size > self.supply.unused().end {
@@ -42,9 +41,9 @@ impl ExactRanges {
         Ok(start)
     }
 
-    pub(super) fn give_back(&mut self, buffer: Buffer, free: NodeIndex) {
-        let end = buffer.end().next_multiple_of(self.page_size);
-        let hole = Hole::new(buffer.address..end, Some(free));
+    pub(super) fn give_back(&mut self, address: u64, size: u64, free: NodeIndex) {
+        let end = address + size.next_multiple_of(self.page_size);
+        let hole = Hole::new(address..end, Some(free));
         self.idle.entry(hole.size).or_default().push_back(hole);
     }
 
@@ -52,11 +51,11 @@ impl ExactRanges {
         self.idle.clear();
     }
 
-    fn take_idle(&mut self, dag: &Dag, deps: &[NodeId], size: u64) -> Option<Hole> {
+    fn take_idle(&mut self, alloc: NextAlloc, size: u64) -> Option<Hole> {
         let idle = self.idle.get_mut(&size)?;
         let newest = (0..idle.len()).rev().take(EXACT_TRIES);
         let oldest = (0..idle.len()).take(EXACT_TRIES);
-        let found = newest.chain(oldest).find(|&at| idle[at].is_open_to(dag, deps))?;
+        let found = newest.chain(oldest).find(|&at| idle[at].is_open_to(alloc))?;
         idle.remove(found)
     }
 }

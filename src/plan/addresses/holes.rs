@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::plan::NodeId;
+use super::NextAlloc;
 use crate::plan::dag::Dag;
 use crate::plan::index::NodeIndex;
 
@@ -11,7 +11,8 @@ use crate::plan::index::NodeIndex;
 pub(super) struct Hole {
     pub(super) size: u64,
     /// A free node that is, or follows, the free of every buffer that was here. Holes of one size
-    /// sort by it, since the oldest is the likeliest to precede a new node.
+    /// sort by it, since the oldest is the likeliest to precede a new node. `None` if every alloc
+    /// that can come here follows those frees.
     pub(super) after: Option<NodeIndex>,
     pub(super) start: u64,
 }
@@ -25,9 +26,14 @@ impl Hole {
         self.start + self.size
     }
 
-    /// Whether a node with these dependencies may use it.
-    pub(super) fn is_open_to(&self, dag: &Dag, deps: &[NodeId]) -> bool {
-        self.after.is_none_or(|free| dag.surely_reaches_any(free, deps))
+    /// Whether this alloc may use it.
+    pub(super) fn is_open_to(&self, alloc: NextAlloc) -> bool {
+        self.after.is_none_or(|free| alloc.follows(free))
+    }
+
+    /// Whether whatever follows `free` may use it. With no `free`, whether any alloc may.
+    pub(super) fn is_freed_before(&self, dag: &Dag, free: Option<NodeIndex>) -> bool {
+        self.after.is_none_or(|own| free.is_some_and(|free| dag.surely_reaches(own, free)))
     }
 }
 
@@ -44,14 +50,14 @@ impl Holes {
         &mut self,
         dag: &Dag,
         mut range: Range<u64>,
-        free: NodeIndex,
+        free: Option<NodeIndex>,
         bounds: &Range<u64>,
         largest: u64,
     ) -> Hole {
         let joins = |hole: &Hole, range: &Range<u64>| {
             bounds.contains(&hole.start)
                 && hole.size + (range.end - range.start) <= largest
-                && hole.after.is_none_or(|other| dag.surely_reaches(other, free))
+                && hole.is_freed_before(dag, free)
         };
         while let Some(hole) = self.ending_at(range.start).filter(|hole| joins(hole, &range)) {
             self.remove(hole);
@@ -63,7 +69,7 @@ impl Holes {
             self.remove(hole);
             range.end = hole.end();
         }
-        let hole = Hole::new(range, Some(free));
+        let hole = Hole::new(range, free);
         self.insert(hole);
         hole
     }

@@ -4,6 +4,14 @@ use std::ops::Range;
 
 use crate::plan::tuning::{FIRST_RESERVATION_PAGES, LARGEST_RESERVATION, RESERVATION_GROWTH};
 
+/// The size of the reservation that a plan needs next. Both are whole pages.
+#[derive(Clone, Copy)]
+pub(crate) struct AddressNeed {
+    /// More than one buffer's, if it is for a shelf or a slot.
+    pub(crate) least: u64,
+    pub(crate) wanted: u64,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct AddressSupply {
     /// In order of address.
@@ -16,6 +24,11 @@ impl AddressSupply {
     pub(super) fn reservation_of(&self, address: u64) -> Option<&Range<u64>> {
         let next = self.reserved.get(self.reserved.partition_point(|range| range.end <= address));
         next.filter(|range| range.contains(&address))
+    }
+
+    #[inline]
+    pub(super) fn has(&self, address: u64) -> bool {
+        self.reservation_of(address).is_some()
     }
 
     pub(super) fn unused(&self) -> &Range<u64> {
@@ -37,12 +50,13 @@ impl AddressSupply {
         &mut self,
         size: u64,
         page_size: u64,
-        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
+        reserve: impl FnOnce(AddressNeed) -> Result<Range<u64>, E>,
     ) -> Result<Range<u64>, E> {
         let first = FIRST_RESERVATION_PAGES * page_size;
         let step = (RESERVATION_GROWTH * self.total).clamp(first, LARGEST_RESERVATION);
-        let new = reserve(size.next_multiple_of(page_size).max(step))?;
-        debug_assert!(new.end - new.start >= size);
+        let least = size.next_multiple_of(page_size);
+        let new = reserve(AddressNeed { least, wanted: least.max(step) })?;
+        assert!(new.end - new.start >= least, "a reservation is too small for its buffers");
         let at = self.reserved.partition_point(|range| range.start < new.start);
         self.reserved.insert(at, new.clone());
         self.total = LARGEST_RESERVATION.min(self.total + (new.end - new.start));

@@ -31,6 +31,12 @@ impl Dag {
         self.reach.get().is_some_and(Reach::is_one_chain)
     }
 
+    /// Whether all nodes are known to be ordered, with this one last.
+    #[inline]
+    pub(in crate::plan) fn surely_follows_all(&self, node: NodeIndex) -> bool {
+        self.reach.get().is_some_and(|reach| reach.ends_the_only_chain(node))
+    }
+
     /// Nodes of one chain are usually ordered. Only a hint.
     pub(in crate::plan) fn chain(&self, node: NodeIndex) -> ChainIndex {
         self.reach().chain(node)

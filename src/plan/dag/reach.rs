@@ -94,6 +94,11 @@ impl Reach {
         self.lengths.values().first().is_some_and(|&length| length as usize == self.stamps.len())
     }
 
+    #[inline]
+    pub(super) fn ends_the_only_chain(&self, node: NodeIndex) -> bool {
+        self.stamps[node].place as usize == self.stamps.len()
+    }
+
     /// The first chain, for a node that has no stamp.
     pub(super) fn chain(&self, node: NodeIndex) -> ChainIndex {
         self.stamps[node].chain

@@ -31,48 +31,66 @@ pub(super) fn solve(
     network.solve(FLOW_BUDGET).map(|()| network)
 }
 
-/// `None` if it would need `to_beat` pages or more, or take too long.
-pub(super) fn place(timeline: &Timeline, segments: &Segments, to_beat: u64) -> Option<Blocks> {
-    let network =
-        solve(timeline, segments.values().iter().map(|segment| (segment.span, segment.pages)))?;
-    if network.demand.values().iter().sum::<u64>() >= to_beat {
-        return None;
+/// How many pages travel along each edge.
+pub(super) struct Flow<'a> {
+    segments: &'a Segments,
+    network: Network,
+}
+
+impl<'a> Flow<'a> {
+    /// `None` if it would take too long.
+    pub(super) fn solve(timeline: &Timeline, segments: &'a Segments) -> Option<Self> {
+        let needs = segments.values().iter().map(|segment| (segment.span, segment.pages));
+        Some(Self { segments, network: solve(timeline, needs)? })
     }
 
-    let mut users: Vec<SegmentIndex> = segments.indices().collect();
-    users.sort_by_key(|&user| segments[user].span.start);
-    let mut users = users.into_iter().peekable();
-    let mut blocks = Blocks::default();
-    let mut stocks = IndexVec::filled(Stock::new(), timeline.len());
-    for time in stocks.indices() {
-        let mut stock = std::mem::take(&mut stocks[time]);
-        let mut new = network.demand[time];
-        while let Some(user) = users.next_if(|&user| segments[user].span.start == time) {
-            let segment = &segments[user];
-            let fresh = new.min(segment.pages);
-            new -= fresh;
-            let mut taken = withdraw(&mut stock, segment.pages - fresh, &mut blocks);
-            for &(_, id) in &taken {
-                blocks.share(id, user, segment);
-            }
-            if fresh > 0 {
-                taken.insert((fresh, blocks.create(fresh, user, segment)));
-            }
-            deposit(&mut stocks[segment.span.end], taken);
-        }
-        // The largest outflow takes all that is left, which spares a split and a walk of the stock.
-        let mut outflows: Vec<_> = network.outflows(time).collect();
-        outflows.sort_by_key(|&(_, pages)| pages);
-        let largest = outflows.pop();
-        for (next, pages) in outflows {
-            deposit(&mut stocks[next], withdraw(&mut stock, pages, &mut blocks));
-        }
-        if let Some((next, _)) = largest {
-            deposit(&mut stocks[next], stock);
-        }
-        blocks.within_limit()?;
+    pub(super) fn segments(&self) -> &Segments {
+        self.segments
     }
-    Some(blocks)
+
+    /// The pages that must be new.
+    pub(super) fn pages(&self) -> u64 {
+        self.network.demand.values().iter().sum()
+    }
+
+    /// `None` if it would need too many mappings.
+    pub(super) fn place(&self) -> Option<Blocks> {
+        let Self { segments, network } = self;
+        let mut users: Vec<SegmentIndex> = segments.indices().collect();
+        users.sort_by_key(|&user| segments[user].span.start);
+        let mut users = users.into_iter().peekable();
+        let mut blocks = Blocks::default();
+        let mut stocks = IndexVec::filled(Stock::new(), network.demand.len());
+        for time in stocks.indices() {
+            let mut stock = std::mem::take(&mut stocks[time]);
+            let mut new = network.demand[time];
+            while let Some(user) = users.next_if(|&user| segments[user].span.start == time) {
+                let segment = &segments[user];
+                let fresh = new.min(segment.pages);
+                new -= fresh;
+                let mut taken = withdraw(&mut stock, segment.pages - fresh, &mut blocks);
+                for &(_, id) in &taken {
+                    blocks.share(id, user, segment);
+                }
+                if fresh > 0 {
+                    taken.insert((fresh, blocks.create(fresh, user, segment)));
+                }
+                deposit(&mut stocks[segment.span.end], taken);
+            }
+            // The largest outflow takes all that is left, which spares a split and a walk of the stock.
+            let mut outflows: Vec<_> = network.outflows(time).collect();
+            outflows.sort_by_key(|&(_, pages)| pages);
+            let largest = outflows.pop();
+            for (next, pages) in outflows {
+                deposit(&mut stocks[next], withdraw(&mut stock, pages, &mut blocks));
+            }
+            if let Some((next, _)) = largest {
+                deposit(&mut stocks[next], stock);
+            }
+            blocks.within_limit()?;
+        }
+        Some(blocks)
+    }
 }
 
 /// Takes exactly `pages` from a stock that has at least as many, with at most one split.

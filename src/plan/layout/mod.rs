@@ -10,6 +10,7 @@ mod coarsen;
 mod flow;
 mod gaps;
 mod heaviest;
+mod held;
 mod idle;
 mod lives;
 mod network;

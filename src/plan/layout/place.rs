@@ -1,13 +1,15 @@
 //! Choosing among the ways to place memory.
 
 use super::blocks::Blocks;
+use super::coarsen::coarsen;
+use super::flow::Flow;
 use super::lives::Life;
 use super::segments::{self, Segments, Shape};
 use super::timeline::{Time, Timeline};
-use super::{Piece, coarsen, flow, gaps, pieces, sweep};
+use super::{Piece, gaps, held, pieces, sweep};
 use crate::plan::tuning::{
-    MANY_MAPPINGS, MANY_MAPPINGS_IF_SMALL, MAPPINGS_PER_PAGE, NEAR_PEAK_PAGES, NEAR_PEAK_PERMILLE,
-    SMALL_GRAPH, THRIFTY_THIRDS, TOLERANCES,
+    MANY_MAPPINGS, MAPPINGS_PER_PAGE, NEAR_PEAK_PAGES, NEAR_PEAK_PERMILLE, SMALL_GRAPH,
+    THRIFT_DIVISOR, THRIFT_PAGES, THRIFTY_THIRDS, TOLERANCES, TOO_MANY_MAPPINGS,
 };
 use crate::plan::{Error, MAX_MAPPINGS, Plan, Policy};
 
@@ -22,12 +24,7 @@ struct Placement {
 struct Placer<'a> {
     page_size: u64,
     timeline: &'a Timeline<'a>,
-    lives: &'a [Life],
     segments: Segments,
-    /// On a chain, the segments joined wherever that costs no memory.
-    joined: Option<Segments>,
-    /// Whether any pieces may lie under every segment.
-    is_loose: bool,
     /// The time from which sweeps run outward.
     pivot: Time,
     /// The most pages that segments hold at one time. No sweep or flow needs fewer.
@@ -44,18 +41,12 @@ pub(super) fn place(
     if plan.policy() == Policy::Unaliased {
         return placer.apart().map(|it| it.pieces).ok_or(Error::TooManyMappings);
     }
-    let many = if lives.len() <= SMALL_GRAPH { MANY_MAPPINGS_IF_SMALL } else { MANY_MAPPINGS };
-    let mut best = placer.by_sweep_within(many).ok_or(Error::TooManyMappings)?;
-    let most_mappings = many.max(best.mappings);
-
-    if let Some(exact) = placer.by_flow(best.pages)
-        && exact.mappings <= most_mappings
-    {
-        best = exact;
-    }
+    let many = if lives.len() <= SMALL_GRAPH { TOO_MANY_MAPPINGS } else { MANY_MAPPINGS };
+    let (joined, smallest) = placer.smallest();
+    let mut best = placer.thrifty(&joined, smallest, many).ok_or(Error::TooManyMappings)?;
     if !is_near_peak(&best, serial_peak_bytes, plan.page_size())
-        && let Some(lent) = placer.by_gaps()
-        && lent.mappings <= most_mappings
+        && let Some(lent) = placer.by_gaps(lives)
+        && lent.mappings <= many.max(best.mappings)
         && is_worth_its_mappings(&lent, &best)
     {
         best = lent;
@@ -73,27 +64,20 @@ fn is_worth_its_mappings(new: &Placement, old: &Placement) -> bool {
     saved > 0 && new.mappings <= old.mappings + saved * MAPPINGS_PER_PAGE
 }
 
+fn smaller(a: Option<Placement>, b: Option<Placement>) -> Option<Placement> {
+    [a, b].into_iter().flatten().min_by_key(|it| (it.pages, it.mappings))
+}
+
 impl<'a> Placer<'a> {
-    fn new(plan: &Plan, timeline: &'a Timeline, lives: &'a [Life]) -> Result<Self, Error> {
+    fn new(plan: &Plan, timeline: &'a Timeline, lives: &[Life]) -> Result<Self, Error> {
         let segments = segments::cut(plan, timeline, lives);
         // No mapping crosses a gap in the addresses, so there is no point in trying.
         if segments.values().chunk_by(|a, b| a.end() == b.first).count() > MAX_MAPPINGS {
             return Err(Error::TooManyMappings);
         }
-        let changes = coarsen::changes(&segments, timeline);
-        let (peak_time, serial_peak_pages) = coarsen::serial_peak(&changes);
-        let joined = (timeline.is_chain() && segments.len() > 1)
-            .then(|| coarsen::coarsen(&segments, &changes, serial_peak_pages));
-        Ok(Self {
-            page_size: plan.page_size(),
-            timeline,
-            lives,
-            is_loose: segments.values().iter().all(|segment| segment.shape == Shape::Loose),
-            segments,
-            joined,
-            pivot: if timeline.is_chain() { peak_time } else { Time::START },
-            serial_peak_pages,
-        })
+        let (peak_time, serial_peak_pages) = held::serial_peak(timeline, &segments);
+        let pivot = if timeline.is_chain() { peak_time } else { Time::START };
+        Ok(Self { page_size: plan.page_size(), timeline, segments, pivot, serial_peak_pages })
     }
 
     /// Each segment on memory of its own.
@@ -105,20 +89,57 @@ impl<'a> Placer<'a> {
         Some(self.assemble(&self.segments, &blocks)).filter(|it| it.mappings <= MAX_MAPPINGS)
     }
 
-    /// The smallest sweep, unless it has over `many` mappings and a larger one has far fewer.
-    fn by_sweep_within(&self, many: usize) -> Option<Placement> {
-        let segments = self.joined.as_ref().unwrap_or(&self.segments);
-        let mut best = self.by_sweep(segments, u64::MAX);
-        // Joined segments can leave no room for a piece of fixed size.
-        if self.joined.is_some() && !self.is_loose {
-            let both = [best, self.by_sweep(&self.segments, u64::MAX)];
-            best = both.into_iter().flatten().min_by_key(|it| (it.pages, it.mappings));
+    /// The segments, joined where that costs no memory, and the smallest sweep or flow.
+    fn smallest(&self) -> (Segments, Option<Placement>) {
+        let is_loose = self.segments.values().iter().all(|it| it.shape == Shape::Loose);
+        if is_loose && self.timeline.is_chain() {
+            return self.by_joined_sweep(self.serial_peak_pages);
         }
+        if is_loose && let Some(flow) = Flow::solve(self.timeline, &self.segments) {
+            return self.by_flow(&flow);
+        }
+        // Joined segments can leave no room for a piece of fixed size, so they may do worse.
+        let unjoined = self.by_sweep(&self.segments, u64::MAX);
+        let capacity = match &unjoined {
+            Some(sweep) if !self.timeline.is_chain() => sweep.pages,
+            _ => self.serial_peak_pages,
+        };
+        let (joined, sweep) = self.by_joined_sweep(capacity);
+        (joined, smaller(sweep, unjoined))
+    }
+
+    /// A placement in no more pages than `flow` needs, by the first method that finds one.
+    fn by_flow(&self, flow: &Flow) -> (Segments, Option<Placement>) {
+        let falls_short =
+            |best: &Option<Placement>| best.as_ref().is_none_or(|best| best.pages > flow.pages());
+        let place = |flow: &Flow| Some(self.assemble(flow.segments(), &flow.place()?));
+        let (joined, mut best) = self.by_joined_sweep(flow.pages());
+        if falls_short(&best)
+            && let Some(flow) = Flow::solve(self.timeline, &joined)
+        {
+            best = smaller(best, place(&flow));
+        }
+        if falls_short(&best) {
+            best = smaller(best, place(flow));
+        }
+        (joined, best)
+    }
+
+    /// `best`, unless it has over `many` mappings and a larger sweep has far fewer.
+    fn thrifty(
+        &self,
+        segments: &Segments,
+        mut best: Option<Placement>,
+        many: usize,
+    ) -> Option<Placement> {
+        let least = best.as_ref().map_or(0, |best| best.pages);
+        let affordable = least + least / THRIFT_DIVISOR + THRIFT_PAGES;
         for tolerance in TOLERANCES {
             let mappings = best.as_ref().map_or(usize::MAX, |best| best.mappings);
             if mappings > many
                 && let Some(thrifty) = self.by_sweep(segments, tolerance)
                 && thrifty.mappings <= mappings / 3 * THRIFTY_THIRDS
+                && (thrifty.pages <= affordable || mappings > TOO_MANY_MAPPINGS)
             {
                 best = Some(thrifty);
             }
@@ -126,22 +147,19 @@ impl<'a> Placer<'a> {
         best
     }
 
+    fn by_joined_sweep(&self, capacity: u64) -> (Segments, Option<Placement>) {
+        let joined = coarsen(self.timeline, &self.segments, capacity);
+        let sweep = self.by_sweep(&joined, u64::MAX);
+        (joined, sweep)
+    }
+
     fn by_sweep(&self, segments: &Segments, tolerance: u64) -> Option<Placement> {
         let blocks = sweep::place(self.timeline, segments, self.pivot, tolerance)?;
         Some(self.assemble(segments, &blocks))
     }
 
-    /// `None` unless it takes fewer pages than `to_beat`.
-    fn by_flow(&self, to_beat: u64) -> Option<Placement> {
-        if !self.is_loose || to_beat <= self.serial_peak_pages {
-            return None;
-        }
-        let blocks = flow::place(self.timeline, &self.segments, to_beat)?;
-        Some(self.assemble(&self.segments, &blocks))
-    }
-
-    fn by_gaps(&self) -> Option<Placement> {
-        let blocks = gaps::place(self.timeline, &self.segments, self.lives, self.page_size)?;
+    fn by_gaps(&self, lives: &[Life]) -> Option<Placement> {
+        let blocks = gaps::place(self.timeline, &self.segments, lives, self.page_size)?;
         Some(self.assemble(&self.segments, &blocks))
     }
 

@@ -4,7 +4,8 @@
 use super::blocks::Blocks;
 use super::gaps::FirstFit;
 use super::timeline::{Time, Timeline};
-use super::{lives, segments, sweep};
+use super::{held, lives, segments, sweep};
+use crate::plan::index::TypedIndex;
 use crate::plan::tuning::GAPS_BUDGET;
 use crate::plan::{NodeId, Plan, Policy};
 
@@ -142,4 +143,23 @@ fn gaps_are_not_sought_among_too_many_segments() {
 #[test]
 fn a_search_for_gaps_that_would_run_out_stops_early() {
     assert!((1..GAPS_BUDGET / 2).contains(&unordered(8000, true).steps_to_give_up()));
+}
+
+#[test]
+fn ends_are_not_followed_through_more_streams_than_get_lanes() {
+    // Each branch follows all the ends, and must pass them itself.
+    let settle_at_once = |branches| {
+        let mut graph = Scattered::new();
+        let allocs = [(); 1000].map(|()| graph.alloc(&[], 1));
+        let frees = allocs.map(|alloc| graph.free(alloc));
+        for _ in 0..branches {
+            graph.plan.add_work(&frees).unwrap();
+        }
+        let timeline = Timeline::new(&graph.plan);
+        let (lives, _) = lives::read(&graph.plan, &timeline).unwrap();
+        let segments = segments::cut(&graph.plan, &timeline, &lives);
+        held::settling_times(&timeline, &segments)[Time::new(2000)] <= Time::new(2001)
+    };
+    assert!(settle_at_once(32));
+    assert!(!settle_at_once(1000));
 }

@@ -132,3 +132,23 @@ fn a_refused_reservation_is_tried_again_smaller() {
         rig.run(&graph.instantiate()?)
     });
 }
+
+#[test]
+fn a_row_of_outputs_fits_where_addresses_are_given_sparingly() {
+    run(&Backend::open(BackendKind::Host, 0).unwrap(), |rig| {
+        let _others = Vec::from_iter((0..100).map(|seed| rig.scratch_graph(4096, seed).0));
+        let (mut random, size) = (fastrand::Rng::with_seed(1), 700 * 1024);
+        let (graph, outputs) = rig.capture(|stream| {
+            let step = |seed| {
+                let temporary = stream.malloc_async(random.u64(MIB..6 * MIB))?;
+                let made = output(rig, stream, size, seed)?;
+                stream.free_async(temporary).map(|()| made)
+            };
+            (0..600).map(step).collect::<Result<Vec<_>>>()
+        });
+        rig.run(&graph.instantiate()?)?;
+        assert!((0..).zip(outputs).all(|(seed, buffer)| rig.holds(buffer, SAMPLE, seed)));
+        assert!(rig.physical() <= 600 * size * 105 / 100 + 12 * MIB);
+        Ok(())
+    });
+}

@@ -49,6 +49,15 @@ impl Script {
         self
     }
 
+    /// More buffers, live together, at the addresses of the first `count`.
+    fn all_again(mut self, count: usize) -> Self {
+        for at in 0..count {
+            self.buffers.push((self.buffers[at].0.clone(), self.step..self.step + 1));
+        }
+        self.step += 1;
+        self
+    }
+
     fn cost(&self) -> (u64, usize) {
         cost(&chain(&self.buffers))
     }
@@ -67,6 +76,17 @@ fn a_small_graph_stays_exact_at_20_000_mappings() {
 #[test]
 fn a_larger_graph_spends_memory_instead_even_where_a_flow_would_not() {
     assert_eq!(ten_tiles().in_turn(2100, 10).cost(), (20, 2110));
+}
+
+#[test]
+fn much_memory_is_spent_only_where_the_mappings_could_not_all_be_made() {
+    // Sparing the mappings takes 20 pages more.
+    let script = |lasting, count| {
+        Script::default().lasting(lasting).together(&[(20, 1)]).in_turn(count, 20).cost().0
+    };
+    assert_eq!(script(1, 2100), 21);
+    assert_eq!(script(100, 2100), 140);
+    assert_eq!(script(1, 2500), 41);
 }
 
 #[test]
@@ -97,6 +117,9 @@ fn gaps_are_not_used_at_too_many_mappings_for_each_page_saved() {
 
 #[test]
 fn gaps_are_not_used_past_the_limit_on_mappings_whatever_they_save() {
-    let script = Script::default().together(&[(100, 10)]).first_again(2000).in_turn(200, 1000);
-    assert_eq!(script.cost(), (2000, 300));
+    let pages = |count| {
+        let script = Script::default().together(&[(100, 10)]).in_turn(count, 1000);
+        script.all_again(100).first_again(2000).cost().0
+    };
+    assert_eq!([pages(100), pages(200)], [1000, 2000]);
 }

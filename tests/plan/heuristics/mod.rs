@@ -4,10 +4,13 @@
 
 mod effort;
 mod holes;
+mod lanes;
 mod mappings;
 mod placement;
 mod regimes;
 mod reuse_cost;
+mod shelves;
+mod slots;
 
 use graphmem::plan::{Buffer, NodeId};
 

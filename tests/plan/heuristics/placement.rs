@@ -63,6 +63,57 @@ fn neighbours_share_a_mapping_where_the_memory_is_there_anyway() {
 }
 
 #[test]
+fn on_a_branching_graph_neighbours_are_joined_only_where_no_run_would_hold_more() {
+    // The two pages at 0 are used one after the other. Joined, both would be held beside the five.
+    let mut graph = Builder::new();
+    let mut then = |deps: &[NodeId], first: u64, pages: u64| {
+        let buffer = graph.plan.add_alloc_at(deps, first * PAGE, pages * PAGE).unwrap();
+        graph.free_on_branch(buffer)
+    };
+    let first = then(&[], 0, 1);
+    let second = then(&[first], 1, 1);
+    let beside = then(&[], 100, 5);
+    // These two can be joined.
+    let third = then(&[second, beside], 200, 3);
+    then(&[third], 203, 3);
+    assert_eq!(cost(&graph), (6, 5));
+}
+
+#[test]
+fn on_a_branching_graph_neighbours_are_joined_beside_a_whole_buffer_and_before_a_flow() {
+    // Six pages that are used one after the other, and then a graph that a sweep gets wrong.
+    let graph = |with_whole| {
+        let mut graph = Builder::new();
+        let mut then = |deps: &[NodeId], first: u64, pages: u64| {
+            let buffer = graph.plan.add_alloc_at(deps, first * PAGE, pages * PAGE).unwrap();
+            if with_whole && first == 300 {
+                graph.plan.keep_whole(buffer.node).unwrap();
+            }
+            graph.free_on_branch(buffer)
+        };
+        let start = (0..6).fold(Vec::new(), |last, page| vec![then(&last, page, 1)]);
+        let [two, four] = [(100, 2), (200, 4)].map(|(first, pages)| then(&start, first, pages));
+        then(&[two, four], 300, 2);
+        then(&[four], 400, 4);
+        graph
+    };
+    assert_eq!([cost(&graph(false)), cost(&graph(true))], [(6, 6), (6, 6)]);
+}
+
+#[test]
+fn a_join_that_costs_memory_after_all_is_not_used() {
+    // Joined, the first two would end at the work node, which the last buffer does not follow.
+    let mut graph = Builder::new();
+    let frees = [0, 1].map(|page| {
+        let buffer = graph.plan.add_alloc_at(&[], page * PAGE, PAGE).unwrap();
+        graph.free_on_branch(buffer)
+    });
+    graph.plan.add_work(&frees).unwrap();
+    graph.plan.add_alloc_at(&frees, 10 * PAGE, PAGE).unwrap();
+    assert_eq!(cost(&graph).0, 2);
+}
+
+#[test]
 fn the_neighbours_that_waste_least_are_joined_first() {
     let graph = chain(&[(0..3, 0..1), (3..4, 3..6), (4..8, 2..3), (8..10, 1..4), (10..14, 0..3)]);
     assert_eq!(cost(&graph), (10, 3));

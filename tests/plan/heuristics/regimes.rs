@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use fastrand::Rng;
 
 use super::{just_branched, long_chain};
+use crate::support::captures::Capture;
 use crate::support::shapes::fork_join;
 use crate::support::{Builder, PAGE};
 
@@ -31,6 +32,18 @@ fn a_long_series_after_a_branch_counts_as_a_chain() {
     let mut graph = just_branched();
     graph.then_long_series();
     assert!(reuses(graph, 4 * PAGE));
+}
+
+#[test]
+fn streams_that_free_just_before_each_alloc_are_not_a_series() {
+    let mut capture = Capture::new(2);
+    let mut live = [0, 1].map(|stream| capture.alloc(stream, PAGE));
+    for stream in [0, 1].repeat(20) {
+        capture.free(stream, live[stream]);
+        let freed = live[stream];
+        live[stream] = capture.alloc(stream, PAGE);
+        assert_ne!(live[stream].address, freed.address);
+    }
 }
 
 #[test]

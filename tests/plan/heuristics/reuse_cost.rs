@@ -17,6 +17,10 @@ fn large_chain(detours: u64) -> Builder {
     for _ in 0..detours {
         graph.alloc(&[], PAGE);
     }
+    // Too many streams for any to get a lane.
+    for _ in 0..64 {
+        graph.plan.add_work(&[]).unwrap();
+    }
     graph.then_long_series();
     graph.then_alloc((5000 - detours) * PAGE);
     graph

@@ -2,7 +2,9 @@
 
 #![allow(dead_code, reason = "each test file uses a part")]
 
+pub(crate) mod captures;
 pub(crate) mod oracle;
+pub(crate) mod serving;
 pub(crate) mod shapes;
 
 use graphmem::plan::{AddressCounter, Buffer, Layout, NodeId, Plan, Policy, check};

@@ -49,6 +49,14 @@ pub(super) struct IdlePages {
 }
 
 impl IdlePages {
+    pub(super) fn busy(&self) -> u64 {
+        self.busy
+    }
+
+    pub(super) fn most_busy(&self) -> u64 {
+        self.most_busy
+    }
+
     pub(super) fn release(&mut self, pages: Range<u64>) {
         if !pages.is_empty() {
             debug_assert!(self.runs_in(&pages).next().is_none(), "they were busy");

@@ -2,24 +2,27 @@
 
 mod idle_pages;
 mod search;
+mod series;
+mod shelf;
 
 use std::ops::Range;
 
 use super::holes::{Hole, Holes};
-use super::regime::Regime;
 use super::supply::AddressSupply;
+use super::{NextAlloc, is_whole_pages};
+use crate::plan::AddressNeed;
 use crate::plan::dag::Dag;
 use crate::plan::index::NodeIndex;
-use crate::plan::{Buffer, NodeId};
+use crate::plan::{ALIGNMENT, Buffer};
 use idle_pages::IdlePages;
+use series::Series;
 
-/// What the next node of `dag`, an alloc with these dependencies, needs.
-pub(super) struct RangeRequest<'a> {
-    pub(super) dag: &'a Dag,
-    pub(super) deps: &'a [NodeId],
-    pub(super) size: u64,
-    pub(super) alignment: u64,
-    pub(super) reuse: Reuse,
+/// What an alloc needs.
+struct RangeRequest<'a> {
+    alloc: NextAlloc<'a>,
+    /// With its padding.
+    size: u64,
+    alignment: u64,
 }
 
 /// Which holes an alloc may take.
@@ -45,6 +48,11 @@ pub(super) struct PackedRanges {
     /// Where the search for a run of holes goes on.
     cursor: u64,
     detours: u64,
+    /// With their padding.
+    live_bytes: u64,
+    /// Those of the latest sizes, oldest first. They are followed only once there is waste.
+    series: Vec<Series>,
+    has_shelves: bool,
 }
 
 impl PackedRanges {
@@ -57,6 +65,9 @@ impl PackedRanges {
             newest: 0,
             cursor: 0,
             detours: 0,
+            live_bytes: 0,
+            series: Vec::new(),
+            has_shelves: true,
         }
     }
 
@@ -65,38 +76,96 @@ impl PackedRanges {
         self.detours
     }
 
+    pub(super) fn most_busy_pages(&self) -> u64 {
+        self.idle.most_busy()
+    }
+
+    /// Nor any series, which may have room on a shelf.
     pub(super) fn has_no_holes(&self) -> bool {
-        self.holes.is_empty()
+        self.holes.is_empty() && self.series.is_empty()
     }
 
     pub(super) fn take<E>(
         &mut self,
+        alloc: NextAlloc,
+        reuse: Reuse,
+        mut reserve: impl FnMut(AddressNeed) -> Result<Range<u64>, E>,
+    ) -> Result<u64, E> {
+        // Memory is lent in whole pages, so a buffer that is to lend all of its own starts on one.
+        let starts_a_page = reuse == Reuse::None || is_whole_pages(alloc.size, self.page_size);
+        let alignment = if starts_a_page { self.page_size } else { ALIGNMENT };
+        let request = RangeRequest { alloc, size: align_up(alloc.size, ALIGNMENT), alignment };
+        let start = if let Reuse::Within(limit) = reuse
+            && (self.has_shelves && !self.has_no_holes())
+            && let Some(start) = self.try_shelf(&request, limit, &mut reserve)?
+        {
+            start
+        } else {
+            self.take_hole_or_unused(&request, reuse, reserve)?
+        };
+        debug_assert!(start.is_multiple_of(alignment));
+        self.live_bytes += request.size;
+        Ok(start)
+    }
+
+    /// Takes back the addresses of `buffer`, which came from here. They join at most `most_joined`
+    /// bytes of holes. `free` is `None` if every later alloc here follows it.
+    pub(super) fn give_back(
+        &mut self,
+        dag: &Dag,
+        buffer: Buffer,
+        free: Option<NodeIndex>,
+        most_joined: u64,
+    ) {
+        let range = buffer.address..buffer.padded_end();
+        self.live_bytes -= range.end - range.start;
+        if self.series.is_empty() || !self.free_to_shelf(dag, &range, free) {
+            self.release(dag, range, free, most_joined);
+        }
+    }
+
+    /// Puts no more buffers on shelves. Those pay only where any memory can be lent to any buffer.
+    pub(super) fn stop_shelving(&mut self) {
+        self.has_shelves = false;
+    }
+
+    /// Gives up every hole.
+    pub(super) fn forget(&mut self) {
+        self.holes = Holes::default();
+        self.idle = IdlePages::default();
+        self.live_bytes = 0;
+        self.series.clear();
+        self.supply.use_up_to(self.supply.unused().start.next_multiple_of(self.page_size));
+    }
+
+    #[inline]
+    fn take_hole_or_unused<E>(
+        &mut self,
         request: &RangeRequest,
-        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
+        reuse: Reuse,
+        reserve: impl FnOnce(AddressNeed) -> Result<Range<u64>, E>,
     ) -> Result<u64, E> {
         let mut obstacles = Obstacles::new();
-        let reused = match request.reuse {
+        let reused = match reuse {
             Reuse::None => None,
             Reuse::Within(limit) => self.find_within(request, limit, &mut obstacles),
             Reuse::Any => self.find_any(request),
         };
         let start = match reused {
             Some(start) => start,
-            None => self.find_unused(request, reserve)?,
+            None => self.find_unused(request.size, request.alignment, reserve)?,
         };
-        debug_assert!(start.is_multiple_of(request.alignment));
 
         // A reused range may begin in the top hole, and run on into unused addresses.
         let range = start..start + request.size;
         let new_pages = self.new_pages(&range);
         if self.supply.unused().contains(&(range.end - 1)) {
-            self.keep_skipped(self.supply.unused().start..start);
-            self.supply.use_up_to(range.end);
+            self.use_up(range.clone());
         }
         if reused.is_some() {
             self.holes.carve(range.clone());
         }
-        if new_pages > 0 && (request.reuse == Reuse::None || !obstacles.is_empty()) {
+        if new_pages > 0 && (reuse == Reuse::None || !obstacles.is_empty()) {
             self.detours += 1;
         }
         self.count_refusals(obstacles, &range);
@@ -104,17 +173,10 @@ impl PackedRanges {
         Ok(start)
     }
 
-    /// Takes back the addresses of `buffer`, if they came from here.
-    pub(super) fn give_back(&mut self, dag: &Dag, buffer: Buffer, free: NodeIndex, regime: Regime) {
-        let range = buffer.address..buffer.padded_end();
-        let Some(bounds) = self.supply.reservation_of(range.start) else {
-            return;
-        };
-        let largest = match regime {
-            Regime::Chain => u64::MAX,
-            // A joined hole is open only to nodes after `free`, so one branch must not swallow much.
-            Regime::Branching | Regime::Crowded => range.end - range.start + self.page_size,
-        };
+    /// Makes a hole of addresses whose pages are busy.
+    fn release(&mut self, dag: &Dag, range: Range<u64>, free: Option<NodeIndex>, most_joined: u64) {
+        let bounds = self.supply.reservation_of(range.start).expect("they were given out here");
+        let largest = (range.end - range.start).saturating_add(most_joined);
         let hole = self.holes.release(dag, range.clone(), free, bounds, largest);
         // A page falls idle once a hole covers all of it that was ever used.
         let touched = self.pages(&range);
@@ -124,26 +186,26 @@ impl PackedRanges {
         self.newest = range.start;
     }
 
-    /// Gives up every hole.
-    pub(super) fn forget(&mut self) {
-        self.holes = Holes::default();
-        self.idle = IdlePages::default();
-        self.supply.use_up_to(self.supply.unused().start.next_multiple_of(self.page_size));
-    }
-
     /// The first place that was never used, in a new reservation if need be.
     fn find_unused<E>(
         &mut self,
-        request: &RangeRequest,
-        reserve: impl FnOnce(u64) -> Result<Range<u64>, E>,
+        size: u64,
+        alignment: u64,
+        reserve: impl FnOnce(AddressNeed) -> Result<Range<u64>, E>,
     ) -> Result<u64, E> {
-        let start = align_up(self.supply.unused().start, request.alignment);
-        if start + request.size <= self.supply.unused().end {
+        let start = align_up(self.supply.unused().start, alignment);
+        if start + size <= self.supply.unused().end {
             return Ok(start);
         }
-        let rest = self.supply.grow(request.size, self.page_size, reserve)?;
+        let rest = self.supply.grow(size, self.page_size, reserve)?;
         self.keep_skipped(rest.start..rest.start.next_multiple_of(self.page_size));
         Ok(self.supply.unused().start)
+    }
+
+    /// Counts as used the addresses up to the end of `range`.
+    fn use_up(&mut self, range: Range<u64>) {
+        self.keep_skipped(self.supply.unused().start..range.start);
+        self.supply.use_up_to(range.end);
     }
 
     /// Keeps the rest of a page for smaller buffers.

@@ -78,7 +78,7 @@ impl PackedRanges {
     /// The addresses in `hole` at which the buffer could start, from the first aligned one. There are
     /// none if the hole's frees may not precede the alloc.
     fn starts(&self, request: &RangeRequest, hole: Hole) -> Range<u64> {
-        if !hole.is_open_to(request.dag, request.deps) {
+        if !hole.is_open_to(request.alloc) {
             return 0..0;
         }
         let room_end = if self.is_top(&hole) { self.supply.unused().end } else { hole.end() };
@@ -112,7 +112,7 @@ impl PackedRanges {
         let mut run = 0..0;
         for hole in self.holes.around(cursor).take(RUN_TRIES) {
             cursor = hole.start;
-            if !hole.is_open_to(request.dag, request.deps) {
+            if !hole.is_open_to(request.alloc) {
                 continue;
             }
             if hole.start != run.end || self.begins_reservation(hole.start) {
