@@ -72,7 +72,7 @@ struct PoolState {
     backings: backings::Backings,
     commons: backings::CommonPages,
     free_credit: backings::FreeCredit,
-    remap_pace: backings::RemapPace,
+    homes: backings::Homes,
     proofs: fences::Proofs,
     patience: Duration,
     /// The most bytes that the driver makes one chunk of, unless it must be whole.

@@ -3,8 +3,6 @@
 //! Each part checks itself, and the backings are checked against the other two. It visits
 //! everything, so only tests run it. It reads no fence, so its answer depends on the lock alone.
 
-use std::time::Instant;
-
 use super::{Pool, PoolState};
 
 /// Nothing, or the first broken invariant.
@@ -49,11 +47,6 @@ impl PoolState {
 
 #[allow(dead_code, reason = "tests build the pool's source into themselves to call these")]
 impl Pool {
-    /// Has launches go on as if they had remapped too much, for longer than any test.
-    pub(crate) fn exhaust_remap_pace(&self) {
-        self.shared().lock().remap_pace.spend(usize::MAX, Instant::now());
-    }
-
     pub(crate) fn validate(&self) -> Result<(), String> {
         self.shared().lock().validate()
     }

@@ -16,6 +16,7 @@ mod sharing;
 mod sim;
 mod threads;
 mod unaliased;
+mod wandering;
 mod warm_launch;
 
 // Only the pool's own crate can call its validator, so the simulated device gets the pool's source.

@@ -104,15 +104,3 @@ fn the_user_of_a_split_chunk_inherits_its_parts() {
         assert_eq!(graphs.each_ref().map(|graph| sim.placement(graph)), before);
     });
 }
-
-#[test]
-fn past_the_pace_a_launch_is_ordered_after_the_thief() {
-    on(Sim::new(), |sim| {
-        let [owner, thief] = [(); 2].map(|()| sim.chain().scratch(4).back());
-        sim.run(&owner);
-        sim.launch(&thief, 0).unwrap();
-        sim.pool.exhaust_remap_pace();
-        sim.launch(&owner, 1).unwrap();
-        assert_eq!((sim.pages(), sim.device().blocks), (4, 0));
-    });
-}

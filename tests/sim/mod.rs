@@ -155,6 +155,15 @@ impl Sim {
         tag
     }
 
+    /// Uploads it on one stream after another, which makes it a wanderer.
+    pub(crate) fn wander(&self, backing: &Backing) -> Result<()> {
+        for stream in [0, 1, 0] {
+            backing.upload(queue(stream), LaunchOptions::new(), || Ok(()))?;
+            self.device().finish(stream);
+        }
+        Ok(())
+    }
+
     /// Enqueues a read of a live buffer, and returns what that will find.
     pub(crate) fn read(&self, buffer: Buffer, stream: usize) -> Result<Option<Tag>> {
         self.visit(buffer, stream, LaunchOptions::new().uses(&[bytes_of(buffer)]))

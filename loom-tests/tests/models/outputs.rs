@@ -34,17 +34,23 @@ fn a_free_races_a_launch_that_wants_the_buffers_chunk() {
 }
 
 #[test]
-fn past_the_pace_two_graphs_take_turns_on_one_chunk() {
-    let outcomes = explore(4, |world| {
-        let graphs = [(); 2].map(|()| Arc::new(world.sim.chain().scratch(2).back()));
-        for graph in &graphs {
-            world.sim.run(graph);
+fn a_wanderer_moves_into_a_home_while_its_member_is_launched() {
+    let outcomes = explore(3, |world| {
+        let sim = &world.sim;
+        let [thief, first, second, mover] =
+            [(); 4].map(|()| Arc::new(sim.chain().scratch(2).back()));
+        for graph in [&first, &second, &mover] {
+            sim.wander(graph).unwrap();
         }
-        world.sim.pool.exhaust_remap_pace();
-        let (there, here) = world.race(launch(&graphs[0], 0), launch(&graphs[1], 1));
+        for graph in [&first, &second] {
+            sim.finish_all();
+            sim.launch(&thief, 0).unwrap();
+            sim.launch(graph, 1).unwrap();
+        }
+        let (there, here) = world.race(launch(&first, 0), launch(&mover, 1));
         (world.sim.pages(), there < here)
     });
-    assert_eq!(outcomes, [(2, false), (2, true)]);
+    assert_eq!(outcomes, [(6, false), (6, true)]);
 }
 
 #[test]

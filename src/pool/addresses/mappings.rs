@@ -68,11 +68,6 @@ impl<O: Copy + Ord> AddressSpace<O> {
         self.reservations[&base].stale_mappings > 0
     }
 
-    /// How many stale mappings wait for a sweeper.
-    pub(crate) fn stale_count(&self) -> usize {
-        self.stale.len()
-    }
-
     /// Hands the stale mappings to a sweeper, who must report on each.
     pub(crate) fn take_stale(&mut self) -> Vec<Mapping<O>> {
         std::mem::take(&mut self.stale)

@@ -104,6 +104,7 @@ impl PoolState {
         self.pages.raise_peak_reserved();
         let record = &mut self.backings[key];
         record.work.note_launch(fence);
+        record.streams.note_launch(fence.stream_name());
         record.outputs.set_promised(claim.promises_outputs);
         let was_anchored = record.status.is_anchored();
         record.status.note_placed();

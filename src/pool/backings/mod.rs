@@ -4,7 +4,7 @@
 //! |---|---|
 //! | The whole, from claim to fence | `lease` |
 //! | Claiming, or waiting until it can | `claim`, `wait` |
-//! | Getting a chunk for every byte | `take`, with `relatives`, `steal`, `pace`, `outputs` and `choice` |
+//! | Getting a chunk for every byte | `take`, with `relatives`, `steal`, `homes`, `outputs` and `choice` |
 //! | Mapping those chunks | `remap` |
 //! | Giving them up, once the work has ended | `retire`, unless `keeping` says that they stay |
 //!
@@ -18,10 +18,10 @@ mod choice;
 mod claim;
 mod commons;
 mod handle;
+mod homes;
 mod keeping;
 mod lease;
 mod outputs;
-mod pace;
 mod piece_set;
 mod relatives;
 mod remap;
@@ -43,10 +43,11 @@ use std::sync::Arc;
 pub(crate) use self::commons::CommonPages;
 use self::commons::Nooks;
 pub use self::handle::Backing;
+pub(crate) use self::homes::Homes;
+use self::homes::StreamHistory;
 use self::keeping::KeptPieces;
 pub(crate) use self::outputs::FreeCredit;
 use self::outputs::OutputHistory;
-pub(crate) use self::pace::RemapPace;
 use self::piece_set::PieceSet;
 pub(crate) use self::request::LeasePurpose;
 use self::status::BackingStatus;
@@ -103,6 +104,7 @@ pub(crate) struct BackingRecord {
     tiling: Tiling,
     live: LiveBuffers,
     outputs: OutputHistory,
+    streams: StreamHistory,
     work: WorkFences,
     kept: KeptPieces,
     /// The pieces that may have chunks to give up when its work ends. None of them is kept.
@@ -120,6 +122,7 @@ impl BackingRecord {
             tiling: Tiling::new(pieces),
             live: LiveBuffers::new(&layout),
             outputs: OutputHistory::default(),
+            streams: StreamHistory::default(),
             work: WorkFences::default(),
             kept: KeptPieces::new(pieces),
             to_retire: PieceSet::new(pieces),

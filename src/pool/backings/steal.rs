@@ -1,6 +1,7 @@
 //! The steal rule: what a launch does about its own chunks that another backing has taken.
 
 use super::choice::PieceHole;
+use super::homes::Housing;
 use super::request::Setback;
 use super::tiling::gaps;
 use super::{BackingKey, LeaseRequest, PieceId};
@@ -27,8 +28,8 @@ pub(super) enum Obstacle {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pressure {
     None,
-    /// Launches have been remapping faster than the pace allows.
-    Paced,
+    /// The graph [wanders](super::homes) between streams, so the next launch would remap again.
+    Wandering,
     /// A choice that ignored the limit went over it.
     AtLimit,
 }
@@ -61,7 +62,7 @@ fn steal_rule(obstacle: Obstacle, own_work: OwnWork, pressure: Pressure) -> Stea
     match (obstacle, own_work) {
         (Obstacle::None, _) => StealVerdict::Retake,
         (Obstacle::OtherStream, _) if pressure != Pressure::None => StealVerdict::Retake,
-        (Obstacle::Claimed, _) if pressure == Pressure::Paced => StealVerdict::WaitForClaim,
+        (Obstacle::Claimed, _) if pressure == Pressure::Wandering => StealVerdict::WaitForClaim,
         (_, OwnWork::Finished) => StealVerdict::GiveUp,
         (Obstacle::OtherStream, OwnWork::Unfinished) => StealVerdict::Retake,
         (Obstacle::Claimed, OwnWork::Unfinished) => StealVerdict::WaitForClaim,
@@ -111,6 +112,7 @@ impl PoolState {
         key: BackingKey,
         request: &LeaseRequest<'_>,
         pressure: Pressure,
+        mut housing: Housing,
     ) -> Result<(StolenTiles, Vec<PieceHole>), Setback> {
         let record = &self.backings[key];
         let (mut stolen, mut holes, mut retaken) = (Vec::new(), Vec::new(), Vec::new());
@@ -124,7 +126,9 @@ impl PoolState {
             retaken.clear();
             for &tile in record.tiling.of(index) {
                 let mut obstacle = self.obstacle(tile.chunk(), key, is_pinned, request.queue);
-                if promises && self.is_too_shared_to_promise(piece, tile.chunk()) {
+                if (promises && self.is_too_shared_to_promise(piece, tile.chunk()))
+                    || self.leaves_behind(piece, tile.chunk(), obstacle, &mut housing)
+                {
                     obstacle = Obstacle::Kept;
                 }
                 match steal_rule(obstacle, own_work, pressure) {

@@ -1,9 +1,8 @@
 //! The one step under the lock in which a launch gets all its chunks, or learns what to wait for.
 
-use std::time::Instant;
-
 use super::choice::ChunkChoice;
 use super::commons::Share;
+use super::homes::{Housing, Neighbours};
 use super::remap::RemapOrder;
 use super::request::Setback;
 use super::steal::{Obstacle, Pressure, StolenTiles};
@@ -31,13 +30,13 @@ impl PoolState {
         let eviction = self.plan_eviction(key, request)?;
         let limit = self.pages.budget().min(request.driver_limit.unwrap_or(u64::MAX));
         self.auto_free_relatives(key, &eviction, request, limit)?;
-        let now = Instant::now();
-        let pressure =
-            if self.remap_pace.allows_more(now) { Pressure::None } else { Pressure::Paced };
-        let (mut stolen, mut choice) = self.choose(key, request, limit, pressure)?;
+        let mut housing = self.housing(key, request.queue);
+        let pressure = if housing.takes_turns() { Pressure::Wandering } else { Pressure::None };
+        let (mut stolen, mut choice) = self.choose(key, request, limit, pressure, housing)?;
         if choice.exceeds(limit) {
             self.check_fits(key, limit)?;
-            (stolen, choice) = self.choose(key, request, limit, Pressure::AtLimit)?;
+            housing = Housing::Anywhere;
+            (stolen, choice) = self.choose(key, request, limit, Pressure::AtLimit, housing)?;
             if choice.exceeds(limit) {
                 return Err(self.wait_for_memory(key));
             }
@@ -48,16 +47,14 @@ impl PoolState {
 
         // Nothing can stop it from here on.
         self.evict(eviction);
-        let (mut stolen_bytes, stale_before) = (0, self.addresses.stale_count());
+        let mut stolen_bytes = 0;
         for (piece, chunk) in stolen {
             stolen_bytes += self.pages.size(chunk);
             self.note_rivalry(key, chunk);
             self.remove_tile(piece, chunk);
         }
         let uncreated = self.apply_choice(key, choice);
-        if stolen_bytes > 0 {
-            self.remap_pace.spend(self.addresses.stale_count() - stale_before, now);
-        }
+        self.note_housing(key, housing);
         self.hold_all(key);
         self.shed_surplus();
         Ok(RemapOrder::new(uncreated, stolen_bytes))
@@ -70,14 +67,16 @@ impl PoolState {
             return false;
         }
         let (mut held, is_pinned) = (self.pages.held_bytes(), record.status.is_pinned());
+        let is_at_home = record.home_on(request.queue).is_some();
         for piece in record.pieces() {
             for tile in record.tiling.of(piece) {
                 if self.pages.holder(tile.chunk()).is_none() {
                     held += tile.size();
-                } else if self.obstacle(tile.chunk(), key, is_pinned, request.queue)
-                    != Obstacle::None
-                {
-                    return false;
+                }
+                match self.obstacle(tile.chunk(), key, is_pinned, request.queue) {
+                    Obstacle::None => {}
+                    Obstacle::OtherStream if is_at_home => {}
+                    _ => return false,
                 }
             }
         }
@@ -111,25 +110,30 @@ impl PoolState {
         self.backings[key].work.inherit(&inherited);
     }
 
-    /// At the limit, a launch is ordered after other streams' work where it would otherwise grow the pool.
+    /// At the limit or at home, a launch is ordered after other streams' work where it would otherwise grow the pool.
     fn choose(
         &mut self,
         key: BackingKey,
         request: &LeaseRequest<'_>,
         limit: u64,
         pressure: Pressure,
+        housing: Housing,
     ) -> Result<(StolenTiles, ChunkChoice), Setback> {
-        let (stolen, holes) = self.review_tiles(key, request, pressure)?;
+        let (stolen, holes) = self.review_tiles(key, request, pressure, housing)?;
         let can_follow = |&chunk: &ChunkKey| match self.obstacle(chunk, key, false, request.queue) {
             Obstacle::None => true,
-            Obstacle::OtherStream => pressure == Pressure::AtLimit,
+            Obstacle::OtherStream => {
+                pressure == Pressure::AtLimit
+                    || housing.neighbours(chunk, key, &self.pages, &self.backings)
+                        == Neighbours::Housemates
+            }
             Obstacle::MustEnd(_) | Obstacle::Claimed | Obstacle::Kept => false,
         };
         let mut busy = Vec::new();
         if !holes.is_empty() {
             busy.extend(self.takeable_from_others(key).map(|(chunk, _)| chunk).filter(can_follow));
         }
-        Ok((stolen, self.choose_chunks(key, holes, &busy, limit, pressure)))
+        Ok((stolen, self.choose_chunks(key, holes, &busy, limit, pressure, housing)))
     }
 
     fn leased_to_others(&self, key: BackingKey) -> impl Iterator<Item = (ChunkKey, PieceId)> {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub(crate) use self::events::{EventStock, Unrecorded};
 pub(crate) use self::proofs::Proofs;
 pub use self::queue::Queue;
+pub(crate) use self::queue::StreamName;
 pub(crate) use self::set::Fences;
 use crate::Result;
 use crate::backend::{RawEvent, RawStream};
@@ -76,6 +77,10 @@ impl Fence {
             point.passed.store(true, Ordering::Release);
         }
         is_over
+    }
+
+    pub(crate) fn stream_name(&self) -> StreamName {
+        self.0.as_ref().map_or(Queue::CALLER.name(), |it| StreamName::of(it.handle, it.stream))
     }
 
     fn unpassed(&self) -> Option<&FencePoint> {

@@ -17,6 +17,16 @@ pub struct Queue {
     id: Option<u64>,
 }
 
+/// Tells streams apart well enough to learn a program's habits. It proves no order.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct StreamName(Option<u64>);
+
+impl StreamName {
+    pub(super) fn of(handle: Option<RawStream>, id: Option<u64>) -> Self {
+        Self(id.or(handle.map(|handle| handle.0)))
+    }
+}
+
 impl Queue {
     /// The calling thread: the work is over when the closure that does it returns.
     pub const CALLER: Self = Self { stream: None, id: None };
@@ -38,6 +48,10 @@ impl Queue {
 
     pub(super) fn id(self) -> Option<u64> {
         self.id
+    }
+
+    pub(crate) fn name(self) -> StreamName {
+        StreamName::of(self.stream, self.id)
     }
 
     /// Whether work put on this queue now runs after the fence already.

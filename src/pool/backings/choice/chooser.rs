@@ -6,6 +6,7 @@ use super::{ChunkChoice, ChunkSplit, PieceHole};
 use crate::plan::Policy;
 use crate::pool::PoolState;
 use crate::pool::addresses::PieceIndex;
+use crate::pool::backings::homes::{Housing, Neighbours};
 use crate::pool::backings::steal::Pressure;
 use crate::pool::backings::{BackingKey, BackingRecord, Backings, CommonPages, PieceId};
 use crate::pool::pages::{ChunkKey, ChunkTrial, Shelf};
@@ -19,6 +20,10 @@ struct Chooser<'a> {
     spare_mappings: usize,
     can_alias: bool,
     pressure: Pressure,
+    key: BackingKey,
+    housing: Housing,
+    /// Whose chunks it is choosing among.
+    neighbours: Neighbours,
 }
 
 impl PoolState {
@@ -30,6 +35,7 @@ impl PoolState {
         busy: &[ChunkKey],
         limit: u64,
         pressure: Pressure,
+        housing: Housing,
     ) -> ChunkChoice {
         let common_pages = self.common_pages_for(key);
         let (mut trial, record) = (ChunkTrial::new(&mut self.pages), &self.backings[key]);
@@ -51,6 +57,9 @@ impl PoolState {
             spare_mappings,
             can_alias,
             pressure,
+            key,
+            housing,
+            neighbours: Neighbours::Homeless,
         };
         holes.retain(|&hole| !chooser.join(hole, &common_pages));
         chooser.fill(holes, limit)
@@ -66,9 +75,13 @@ impl Chooser<'_> {
             Reverse((piece.whole, piece.addresses.len(), hole.size))
         });
         let packed = self.record.layout.policy() != Policy::ExactSize;
-        holes.retain(|hole| !(hole.may_share && self.fit_exactly(*hole, Shelf::Shared)));
-        if packed {
-            holes.retain_mut(|hole| !(hole.may_share && self.piece_together(hole)));
+        let at_home = self.housing.home().map(|_| Neighbours::Housemates);
+        for neighbours in at_home.into_iter().chain([Neighbours::Homeless]) {
+            self.neighbours = neighbours;
+            holes.retain(|hole| !(hole.may_share && self.fit_exactly(*hole, Shelf::Shared)));
+            if packed {
+                holes.retain_mut(|hole| !(hole.may_share && self.piece_together(hole)));
+            }
         }
         // Unused chunks of other sizes are not tiled: making them again is cheaper than the mappings.
         // An unused chunk may still have a stale mapping, so taking it can alias too.
@@ -90,8 +103,9 @@ impl Chooser<'_> {
     }
 
     fn is_shunned(&self, hole: &PieceHole, chunk: ChunkKey) -> bool {
-        let users = self.trial.store().users(chunk);
+        let (store, users) = (self.trial.store(), self.trial.store().users(chunk));
         self.commons.contains(chunk)
+            || self.housing.neighbours(chunk, self.key, store, self.backings) != self.neighbours
             || (self.pressure != Pressure::AtLimit
                 && self.record.shuns(hole.piece, users, self.backings))
     }

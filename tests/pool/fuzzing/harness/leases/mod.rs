@@ -54,9 +54,6 @@ pub(crate) fn run(bytes: &[u8]) -> usize {
     if choices.one_in(4) {
         sim.device().capacity = (4 + choices.below(32) as u64) * PAGE;
     }
-    if choices.one_in(4) {
-        sim.pool.exhaust_remap_pace();
-    }
     let (chains, execs, model) = Default::default();
     let mut run = Run { choices, sim, faults, chains, execs, model, threshold: u64::MAX };
     for _ in 0..MOST_STEPS {
