@@ -3,7 +3,6 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use super::idle_addresses::IdleAddresses;
 use super::nodes::Slot;
 use super::{Gpu, Vendor};
 use crate::backend::{BackendKind, Fill, Launch, ModuleSource, Strided, Transfer};
@@ -13,10 +12,7 @@ use crate::driver::{
 };
 use crate::{Error, Result};
 
-pub(super) struct Cuda {
-    context: Context,
-    addresses: IdleAddresses,
-}
+pub(super) struct Cuda(Context);
 
 pub(super) fn open(
     driver: &'static Binding,
@@ -38,7 +34,7 @@ pub(super) fn open(
         Some(handle) => Context { binding: driver, ordinal, handle },
         None => Context::primary(driver, ordinal)?,
     };
-    Gpu::new(Cuda { context, addresses: IdleAddresses::new(driver) }, count)
+    Gpu::new(Cuda(context), count)
 }
 
 fn copy_params(transfer: &Transfer) -> CudaCopyParams {
@@ -55,16 +51,7 @@ impl Vendor for Cuda {
     const KIND: BackendKind = BackendKind::Cuda;
 
     fn context(&self) -> Context {
-        self.context
-    }
-
-    fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
-        self.addresses.reserve(size, alignment)
-    }
-
-    unsafe fn unreserve(&self, base: u64, size: u64) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.addresses.unreserve(base, size) }
+        self.0
     }
 
     fn versions(&self) -> Vec<(&'static str, String)> {
@@ -109,7 +96,7 @@ impl Vendor for Cuda {
     unsafe fn fill_node(&self, slot: Slot<'_>, fill: &Fill) -> Result<Handle> {
         let Fill { address, pitch, value, element_size, width, height } = *fill;
         let params = CudaMemsetParams { address, pitch, value, element_size, width, height };
-        let (driver, context) = (self.driver(), self.context.handle);
+        let (driver, context) = (self.driver(), self.0.handle);
         slot.put(
             // SAFETY: the caller's promise.
             |out, graph, before, count| unsafe {
@@ -121,7 +108,7 @@ impl Vendor for Cuda {
     }
 
     unsafe fn transfer_node(&self, slot: Slot<'_>, transfer: &Transfer) -> Result<Handle> {
-        let (driver, context, params) = (self.driver(), self.context.handle, copy_params(transfer));
+        let (driver, context, params) = (self.driver(), self.0.handle, copy_params(transfer));
         slot.put(
             // SAFETY: the caller's promise.
             |out, graph, before, count| unsafe {

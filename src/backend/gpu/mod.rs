@@ -5,7 +5,6 @@
 mod cuda;
 mod execution;
 mod hip;
-mod idle_addresses;
 mod memory;
 mod native_graph;
 mod nodes;

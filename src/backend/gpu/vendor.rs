@@ -53,11 +53,17 @@ pub(super) trait Vendor: Send + Sync + 'static {
         None
     }
 
-    fn reserve(&self, size: u64, alignment: u64) -> Result<u64>;
-
-    unsafe fn unreserve(&self, base: u64, size: u64) -> Result<()>;
-
     // A driver that keeps the promises of both traits needs no more than its own calls here.
+
+    fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
+        // SAFETY: the output is valid.
+        output(|out| unsafe { self.driver().reserve(out, size, alignment, 0, 0) })
+    }
+
+    unsafe fn unreserve(&self, base: u64, size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.driver().unreserve(base, size) }.check()
+    }
 
     unsafe fn release(&self, chunk: Handle, _size: u64) -> Result<()> {
         // SAFETY: the caller's promise.
