@@ -10,14 +10,18 @@ Microseconds recapture(Body body) {
   Buffer output;
   const auto next_graph = [&] { return capture(stream, [&] { output = body(stream); }); };
   const auto exec = instantiate(next_graph());
+  const auto launch = [&] {
+    OK(cudaGraphLaunch(exec, stream));
+    if (output.words) check_and_free(output, stream);
+    OK(cudaStreamSynchronize(stream));
+  };
+  launch();
   const auto step = [&] {
     const auto graph = next_graph();
     cudaGraphExecUpdateResultInfo info;
     OK(cudaGraphExecUpdate(exec, graph, &info));
     OK(cudaGraphDestroy(graph));
-    OK(cudaGraphLaunch(exec, stream));
-    if (output.words) check_and_free(output, stream);
-    OK(cudaStreamSynchronize(stream));
+    launch();
   };
   // Means over many steps, so that a remap now and then counts.
   constexpr int kSteps = 100;

@@ -75,25 +75,25 @@ impl Calls {
                 unsafe { self.driver.hip_dependencies(node.0, nodes, count) }
             }
         };
-        let fetch = |room: usize| {
-            let mut nodes = SmallVec::<[Handle; USUAL_EDGES]>::from_elem(0, room);
-            let mut data = SmallVec::<[CudaEdgeData; USUAL_EDGES]>::from_elem(0, room);
-            let mut count = room;
-            if room > 0 {
+        let fetch = |nodes: &mut [Handle], data: &mut [CudaEdgeData]| {
+            let (mut count, mut edges) = (nodes.len(), SmallVec::new());
+            if count > 0 {
                 list(nodes.as_mut_ptr(), data.as_mut_ptr(), &mut count).check()?;
             }
-            let edges = nodes.into_iter().zip(data).take(count);
-            let edge = |(from, data)| IncomingEdge { from: RawNode(from), completes: data == 0 };
-            Result::<SmallVec<[_; 2]>>::Ok(edges.map(edge).collect())
+            for (&from, &data) in nodes.iter().zip(&*data).take(count) {
+                edges.push(IncomingEdge { from: RawNode(from), completes: data == 0 });
+            }
+            Ok(edges)
         };
         // CUDA fills a list as far as it can and says how far, so one call serves most nodes.
         if self.is_cuda() {
-            let edges = fetch(USUAL_EDGES)?;
+            let edges: SmallVec<_> = fetch(&mut [0; USUAL_EDGES], &mut [0; USUAL_EDGES])?;
             if edges.len() < USUAL_EDGES {
                 return Ok(edges);
             }
         }
-        fetch(output(|out| list(null_mut(), null_mut(), out))?)
+        let count = output(|out| list(null_mut(), null_mut(), out))?;
+        fetch(&mut vec![0; count], &mut vec![0; count])
     }
 
     /// Adds edges that wait for completion.

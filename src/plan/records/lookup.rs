@@ -68,7 +68,9 @@ impl Lookup {
 
     /// The piles in which some buffer has the byte at `address`.
     pub(in crate::plan) fn over(&self, address: u64) -> impl Iterator<Item = &Pile> {
-        let bits = (0..u64::BITS).map(|level| 1u64 << level).filter(|bit| self.levels & bit != 0);
+        let without_lowest = |&levels: &u64| Some(levels & levels.wrapping_sub(1));
+        let rests = std::iter::successors(Some(self.levels), without_lowest);
+        let bits = rests.take_while(|&rest| rest != 0).map(|rest| rest & rest.wrapping_neg());
         let pivots = bits.map(move |bit| address & bit.wrapping_neg() | bit).chain([0]);
         let piles = pivots.filter_map(|pivot| self.piles.get(&pivot));
         piles.filter(move |pile| (pile.first..=pile.last).contains(&address))

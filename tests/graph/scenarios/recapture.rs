@@ -50,7 +50,7 @@ fn nor_does_a_small_one_whose_sizes_change(rig: &Rig) -> Result<()> {
     let capture = |round: u64| {
         let mut random = fastrand::Rng::with_seed(round % 7);
         rig.capture(|stream| {
-            scratch(rig, stream, 4 * random.u64(1..6 * MIB), !round)?;
+            scratch(rig, stream, 8 * random.u64(1..3 * MIB), !round)?;
             output(rig, stream, SAMPLE + random.u64(..3 * MIB), round)
         })
     };
