@@ -49,7 +49,8 @@ impl<G: Nodes> Flat<'_, G> {
         let first_size = self.plan().buffers().next().map_or(0, |buffer| buffer.size);
         let (mut options, nooks) =
             (self.peer_access.clone().pinned(flags.pinned), self.nooks(&layout));
-        let may_spread = nooks.is_empty() && !flags.pinned;
+        let may_spread =
+            nooks.is_empty() && !flags.pinned && occasion != Occasion::UpdateKeepingOutputs;
         for bytes in nooks {
             layout.set_apart(bytes.start - bytes.start % layout.page_size());
             options = options.nook(bytes);
@@ -65,7 +66,7 @@ impl<G: Nodes> Flat<'_, G> {
             pool.collect_in(&reservations)?;
         }
         let spread = match spare {
-            Some(spare) if may_spread && occasion == Occasion::Update => {
+            Some(spare) if may_spread => {
                 self.spread_on(spare, &layout, &reservations, &options)?
             }
             None if may_spread => self.spread_twin(&layout, &reservations, &options),

@@ -57,7 +57,14 @@ impl<G: Nodes> Flat<'_, G> {
     ) -> Option<Backing> {
         let pool = self.device.pool();
         let neighbours = pool.layouts_in(reservations.first()?);
+        // An exec that has fallen back on the plan's own layout still has its spread one.
+        if neighbours.iter().any(|other| **other == *layout) {
+            return None;
+        }
         let spread = neighbours.iter().find_map(|other| layout.spread_like(other))?;
+        if !pool.can_spare(0) {
+            return None;
+        }
         // It may reach into a reservation that this graph lacks.
         pool.back(spread, reservations, options.clone()).ok()
     }

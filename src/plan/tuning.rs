@@ -18,6 +18,10 @@ pub(super) const CROWDED_DETOURS: u64 = 2048;
 /// A graph with more streams than this gets no lanes. An alloc's time grows with their number.
 pub(super) const MOST_STREAMS: usize = 32;
 
+/// Buffers that have been passed from stream to stream this often are an item in a pipeline. A
+/// shorter pipeline keeps its streams busy, so a lane for each of those serves it better.
+pub(super) const PIPELINE_HANDOVERS: u32 = 3;
+
 /// Allocs outside long series before streams get lanes. A graph with fewer is cheap to lay out
 /// exactly, and would pay for a reservation and a partly used page in each lane.
 pub(super) const WARM_UP: u64 = 32;

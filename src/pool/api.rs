@@ -129,6 +129,7 @@ impl Pool {
         let mut state = self.0.poll_and_retire()?;
         let bytes = state.pages.idle_bytes();
         state.shed(0);
+        state.forget_cramping();
         drop(state);
         self.0.release_overhead();
         self.0.sweep_doomed()?;

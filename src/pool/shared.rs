@@ -93,6 +93,9 @@ impl PoolState {
     }
 
     pub(super) fn set_options(&mut self, options: PoolOptions) {
+        if options.get_budget() > self.pages.budget() {
+            self.forget_cramping();
+        }
         self.pages.set_budget(options.get_budget(), options.get_release_threshold());
         self.patience = options.get_patience();
     }

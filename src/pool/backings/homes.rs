@@ -1,13 +1,12 @@
-//! Homes, in which graphs that wander between streams share memory.
+//! Homes, in which graphs that would otherwise keep remapping share memory.
 //!
-//! Graphs that keep to their streams remap once, and run side by side from then on. A *wanderer*
-//! would remap at most launches, which costs a short graph more than it gains. So it moves once, to
-//! one of as many *homes* as streams have been busy together. Homes share no chunks, so they run
-//! side by side, and the graphs of one home take turns.
+//! A graph that finds its memory in use on another stream remaps, and mostly that is the end of it.
+//! A *wanderer*, which keeps changing streams, would remap at most launches. So would one of many
+//! graphs that keep taking each other's memory. That costs a short graph more than it gains, so it
+//! moves to a *home*. Homes share no chunks, so they run side by side, and the graphs of one home take
+//! turns. `best_home` chooses among them.
 //!
 //! None of this bears on safety, and at the limit all of it gives way.
-
-use std::collections::HashSet;
 
 use super::steal::Obstacle;
 use super::{BackingKey, BackingRecord, Backings, PieceId};
@@ -19,16 +18,16 @@ use crate::pool::{PoolState, Queue};
 /// own makes one change.
 const WANDERING_CHANGES: u32 = 2;
 
-/// A home is crowded with this many more members than the emptiest. Short of that, graphs of like
-/// size stay together, since a home costs the memory of its largest.
-const MOST_IMBALANCE: usize = 3;
+/// A graph that keeps to its stream moves once other streams have made it remap this often. A few
+/// graphs sort themselves out sooner, and never take turns.
+const DISPLACEMENTS: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct HomeIndex(usize);
+pub(super) struct HomeIndex(pub(super) usize);
 
 /// The members of each home, with some that have left or are gone.
 #[derive(Default)]
-pub(crate) struct Homes(Vec<Vec<BackingKey>>);
+pub(crate) struct Homes(pub(super) Vec<Vec<BackingKey>>);
 
 /// Where one backing has been launched.
 #[derive(Default)]
@@ -36,17 +35,33 @@ pub(super) struct StreamHistory {
     last: Option<StreamName>,
     /// A bit for each launch, newest lowest, that is set if it changed streams.
     changes: u32,
-    home: Option<HomeIndex>,
+    lodging: Lodging,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lodging {
+    /// With how often it has remapped because of another stream.
+    Homeless(u32),
+    At(HomeIndex),
+    /// The limit left no room for its home, so it takes turns wherever it is.
+    Cramped,
+}
+
+impl Default for Lodging {
+    fn default() -> Self {
+        Self::Homeless(0)
+    }
 }
 
 /// Whose chunks a cold launch may share.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Housing {
     Anywhere,
-    /// It keeps to its stream, and stays clear of all homes.
+    /// Another stream has its memory. It remaps, and stays clear of all homes.
     Apart,
-    /// A wanderer that cannot move yet, as while its own work runs.
+    /// It should move and cannot yet, as while its own work runs.
     Waiting,
+    Cramped,
     At(HomeIndex),
     /// It brings along at most `brings` bytes: what it needs beyond the home's largest member.
     Moving {
@@ -73,16 +88,31 @@ impl StreamHistory {
         self.changes << 1 | u32::from(self.last.is_some_and(|last| last != stream))
     }
 
-    fn wanders_to(&self, queue: Queue) -> bool {
+    pub(super) fn wanders_to(&self, queue: Queue) -> bool {
         self.changes_with(queue.name()).count_ones() >= WANDERING_CHANGES
+    }
+
+    /// The stream that it keeps to, unless it wanders.
+    pub(super) fn steady_stream(&self) -> Option<StreamName> {
+        self.last.filter(|_| self.changes.count_ones() < WANDERING_CHANGES)
+    }
+
+    pub(super) fn home(&self) -> Option<HomeIndex> {
+        match self.lodging {
+            Lodging::At(home) => Some(home),
+            Lodging::Homeless(_) | Lodging::Cramped => None,
+        }
     }
 }
 
 impl BackingRecord {
-    /// The home that it stays in for a launch on `queue`. A trim that takes all its chunks ends that.
-    pub(super) fn home_on(&self, queue: Queue) -> Option<HomeIndex> {
-        let has_chunks = || self.tiling.chunks().next().is_some();
-        self.streams.home.filter(|_| self.streams.wanders_to(queue) && has_chunks())
+    /// Whether a launch on `queue` is ordered after other streams with no thought of a move.
+    pub(super) fn stays_put_on(&self, queue: Queue) -> bool {
+        match self.streams.lodging {
+            Lodging::Homeless(_) => false,
+            Lodging::At(_) => self.streams.steady_stream() != Some(queue.name()),
+            Lodging::Cramped => true,
+        }
     }
 }
 
@@ -90,13 +120,18 @@ impl Housing {
     pub(super) fn home(self) -> Option<HomeIndex> {
         match self {
             Self::At(home) | Self::Moving { home, .. } => Some(home),
-            Self::Anywhere | Self::Apart | Self::Waiting => None,
+            Self::Anywhere | Self::Apart | Self::Waiting | Self::Cramped => None,
         }
     }
 
     /// Whether the launch is ordered after other streams, where it would otherwise remap.
     pub(super) fn takes_turns(self) -> bool {
-        self == Self::Waiting || self.home().is_some()
+        !matches!(self, Self::Anywhere | Self::Apart)
+    }
+
+    /// What becomes of it when the launch must share whatever it can.
+    pub(super) fn at_the_limit(self) -> Self {
+        if self.takes_turns() { Self::Cramped } else { Self::Anywhere }
     }
 
     pub(super) fn neighbours(
@@ -106,11 +141,11 @@ impl Housing {
         pages: &PageStore<PieceId>,
         backings: &Backings,
     ) -> Neighbours {
-        if matches!(self, Self::Anywhere | Self::Waiting) {
+        if matches!(self, Self::Anywhere | Self::Waiting | Self::Cramped) {
             return Neighbours::Homeless;
         }
         let mut others = pages.users(chunk).iter().filter(|user| user.backing != asker);
-        match others.find_map(|user| backings[user.backing].streams.home) {
+        match others.find_map(|user| backings[user.backing].streams.home()) {
             None => Neighbours::Homeless,
             home if home == self.home() => Neighbours::Housemates,
             Some(_) => Neighbours::Strangers,
@@ -119,30 +154,41 @@ impl Housing {
 }
 
 impl PoolState {
-    /// Decides for a launch on `queue`. Only the number of homes changes.
-    pub(super) fn housing(&mut self, key: BackingKey, queue: Queue) -> Housing {
+    /// Decides for a launch on `queue`, and changes nothing.
+    pub(super) fn housing(&self, key: BackingKey, queue: Queue) -> Housing {
         let record = &self.backings[key];
-        if let Some(home) = record.home_on(queue) {
-            return Housing::At(home);
+        let (wanders, is_pinned) = (record.streams.wanders_to(queue), record.status.is_pinned());
+        let has_chunks = record.tiling.chunks().next().is_some();
+        let is_contested = || {
+            let obstacle = |chunk| self.obstacle(chunk, key, is_pinned, queue);
+            record.tiling.chunks().any(|chunk| obstacle(chunk) == Obstacle::OtherStream)
+        };
+        let staying = match record.streams.lodging {
+            Lodging::Cramped => return Housing::Cramped,
+            _ if !has_chunks => return Housing::Anywhere,
+            Lodging::At(home) if record.stays_put_on(queue) || !is_contested() => {
+                return Housing::At(home);
+            }
+            Lodging::At(home) => Housing::At(home),
+            Lodging::Homeless(_) if !is_contested() => return Housing::Anywhere,
+            Lodging::Homeless(times) if !wanders && times < DISPLACEMENTS => return Housing::Apart,
+            Lodging::Homeless(_) => Housing::Waiting,
+        };
+        if !record.work.all().have_passed() {
+            return staying;
         }
-        let is_pinned = record.status.is_pinned();
-        let is_contested =
-            |chunk| self.obstacle(chunk, key, is_pinned, queue) == Obstacle::OtherStream;
-        if !record.tiling.chunks().any(is_contested) {
-            Housing::Anywhere
-        } else if !record.streams.wanders_to(queue) {
-            if self.homes.0.is_empty() { Housing::Anywhere } else { Housing::Apart }
-        } else if !record.work.all().have_passed() {
-            Housing::Waiting
-        } else {
-            let count = self.homes.0.len().max(self.busy_streams(queue));
-            self.homes.0.resize_with(count, Vec::new);
-            self.best_home(self.backings[key].layout.footprint_bytes())
+        let (home, largest) = self.best_home(key, queue);
+        // Chunks in the middle of a launch cannot be had, and new ones in their place would stay for good.
+        let is_busy = self.backings.claimed().iter().any(|&it| self.backings.lives_in(it, home));
+        if is_busy || staying == Housing::At(home) {
+            return staying;
         }
+        Housing::Moving { home, brings: record.layout.footprint_bytes().saturating_sub(largest) }
     }
 
-    /// Whether a backing that is moving gives up this chunk. Otherwise the chunk counts as brought.
-    pub(super) fn leaves_behind(
+    /// Tells whether a backing keeps this chunk in its move, if it is making one. A chunk that has no
+    /// part in the new home yet counts against what it may bring.
+    pub(super) fn pack_for_move(
         &self,
         piece: PieceId,
         chunk: ChunkKey,
@@ -150,26 +196,34 @@ impl PoolState {
         housing: &mut Housing,
     ) -> bool {
         let seen_from = *housing;
-        let Housing::Moving { brings, .. } = housing else { return false };
+        let Housing::Moving { brings, .. } = housing else { return true };
         if self.backings[piece.backing].keeps(piece.index) || self.commons.contains(chunk) {
-            return false;
+            return true;
         }
         match seen_from.neighbours(chunk, piece.backing, &self.pages, &self.backings) {
-            Neighbours::Housemates => false,
+            Neighbours::Housemates => true,
             Neighbours::Homeless
                 if obstacle == Obstacle::None && self.pages.size(chunk) <= *brings =>
             {
                 *brings -= self.pages.size(chunk);
-                false
+                true
             }
-            Neighbours::Homeless | Neighbours::Strangers => true,
+            Neighbours::Homeless | Neighbours::Strangers => false,
         }
     }
 
-    /// The launch has its chunks.
-    pub(super) fn note_housing(&mut self, key: BackingKey, housing: Housing) {
-        self.backings[key].streams.home = housing.home();
+    /// The launch has its chunks, and has given some up for them or not.
+    pub(super) fn note_housing(&mut self, key: BackingKey, housing: Housing, gave_up: bool) {
+        let lodging = &mut self.backings[key].streams.lodging;
+        *lodging = match (housing, *lodging) {
+            (Housing::At(home) | Housing::Moving { home, .. }, _) => Lodging::At(home),
+            (Housing::Cramped, _) => Lodging::Cramped,
+            (Housing::Apart, Lodging::Homeless(times)) => Lodging::Homeless(times + u32::from(gave_up)),
+            (_, Lodging::Homeless(times)) => Lodging::Homeless(times),
+            (_, Lodging::At(_) | Lodging::Cramped) => Lodging::default(),
+        };
         if let Housing::Moving { home, .. } = housing {
+            self.homes.0.resize_with(self.homes.0.len().max(home.0 + 1), Vec::new);
             let is_member = |&member: &BackingKey| self.backings.lives_in(member, home);
             let members = &mut self.homes.0[home.0];
             members.retain(|member| *member != key && is_member(member));
@@ -177,35 +231,21 @@ impl PoolState {
         }
     }
 
-    fn busy_streams(&self, queue: Queue) -> usize {
-        let fences = self.backings.active().iter().flat_map(|&key| self.backings[key].work.iter());
-        let busy = fences.filter(|fence| !fence.has_passed()).map(|fence| fence.stream_name());
-        busy.chain([queue.name()]).collect::<HashSet<_>>().len()
-    }
-
-    /// Of the homes that are not crowded, an empty one, or else the nearest in size.
-    fn best_home(&self, bytes: u64) -> Housing {
-        let census = (self.homes.0.iter().zip(0..)).map(|(members, index)| {
-            let home = HomeIndex(index);
-            let members = members.iter().filter(|&&member| self.backings.lives_in(member, home));
-            let sizes = members.map(|&member| self.backings[member].layout.footprint_bytes());
-            (home, sizes.clone().count(), sizes.max().unwrap_or(0))
-        });
-        let fewest = census.clone().map(|(_, members, _)| members).min().unwrap_or(0);
-        let roomy = census.filter(|&(_, members, _)| members < fewest + MOST_IMBALANCE);
-        let best =
-            roomy.min_by_key(|&(_, members, largest)| (members > 0, largest.abs_diff(bytes)));
-        let (home, _, largest) = best.expect("the launch's own stream counts as busy");
-        // Chunks in the middle of a launch cannot be had, and new ones in their place would stay for good.
-        if self.backings.claimed().iter().any(|&claimed| self.backings.lives_in(claimed, home)) {
-            return Housing::Waiting;
+    /// There may be more room now, so the graphs that had no room for a home may try again.
+    pub(crate) fn forget_cramping(&mut self) {
+        for record in self.backings.all_mut() {
+            if record.streams.lodging == Lodging::Cramped {
+                record.streams.lodging = Lodging::default();
+            }
         }
-        Housing::Moving { home, brings: bytes.saturating_sub(largest) }
     }
 }
 
 impl Backings {
-    fn lives_in(&self, key: BackingKey, home: HomeIndex) -> bool {
-        self.get(key).is_some_and(|record| record.streams.home == Some(home))
+    /// A trim that takes all a backing's chunks ends its stay.
+    pub(super) fn lives_in(&self, key: BackingKey, home: HomeIndex) -> bool {
+        self.get(key).is_some_and(|record| {
+            record.streams.home() == Some(home) && record.tiling.chunks().next().is_some()
+        })
     }
 }

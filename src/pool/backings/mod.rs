@@ -13,6 +13,7 @@
 //! No step visits the chunks that other backings keep, or the backings that have settled. So a
 //! launch costs the same however many buffers are live.
 
+mod best_home;
 mod buffers;
 mod choice;
 mod claim;

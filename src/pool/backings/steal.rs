@@ -20,15 +20,17 @@ pub(super) enum Obstacle {
     MustEnd(BackingKey),
     /// Work that has no fence yet.
     Claimed,
-    /// A live buffer or a pinned graph; or to an upload, any graph that could make it so.
+    /// A live buffer or a pinned graph.
     Kept,
+    /// The launch's own wish: it is moving to a home, or promising its outputs their memory.
+    Unwanted,
 }
 
 /// What speaks against mapping other memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pressure {
     None,
-    /// The graph [wanders](super::homes) between streams, so the next launch would remap again.
+    /// The graph has [a home](super::homes) or needs one, since the next launch would remap again.
     Wandering,
     /// A choice that ignored the limit went over it.
     AtLimit,
@@ -67,7 +69,7 @@ fn steal_rule(obstacle: Obstacle, own_work: OwnWork, pressure: Pressure) -> Stea
         (Obstacle::OtherStream, OwnWork::Unfinished) => StealVerdict::Retake,
         (Obstacle::Claimed, OwnWork::Unfinished) => StealVerdict::WaitForClaim,
         (Obstacle::MustEnd(holder), OwnWork::Unfinished) => StealVerdict::WaitForHolder(holder),
-        (Obstacle::Kept, OwnWork::Unfinished) => StealVerdict::WaitForOwnWork,
+        (Obstacle::Kept | Obstacle::Unwanted, OwnWork::Unfinished) => StealVerdict::WaitForOwnWork,
     }
 }
 
@@ -127,9 +129,9 @@ impl PoolState {
             for &tile in record.tiling.of(index) {
                 let mut obstacle = self.obstacle(tile.chunk(), key, is_pinned, request.queue);
                 if (promises && self.is_too_shared_to_promise(piece, tile.chunk()))
-                    || self.leaves_behind(piece, tile.chunk(), obstacle, &mut housing)
+                    || !self.pack_for_move(piece, tile.chunk(), obstacle, &mut housing)
                 {
-                    obstacle = Obstacle::Kept;
+                    obstacle = Obstacle::Unwanted;
                 }
                 match steal_rule(obstacle, own_work, pressure) {
                     StealVerdict::Retake => retaken.push(tile),

@@ -34,6 +34,10 @@ impl Backings {
         self.records.iter()
     }
 
+    pub(super) fn all_mut(&mut self) -> impl Iterator<Item = &mut BackingRecord> {
+        self.records.values_mut()
+    }
+
     pub(super) fn active(&self) -> &[BackingKey] {
         &self.active
     }

@@ -33,9 +33,10 @@ impl PoolState {
         let mut housing = self.housing(key, request.queue);
         let pressure = if housing.takes_turns() { Pressure::Wandering } else { Pressure::None };
         let (mut stolen, mut choice) = self.choose(key, request, limit, pressure, housing)?;
-        if choice.exceeds(limit) {
+        // A home that is built of other graphs' memory would have those take it back at their next launch.
+        if choice.exceeds(limit) || (housing.takes_turns() && choice.leaves_others_short()) {
             self.check_fits(key, limit)?;
-            housing = Housing::Anywhere;
+            housing = housing.at_the_limit();
             (stolen, choice) = self.choose(key, request, limit, Pressure::AtLimit, housing)?;
             if choice.exceeds(limit) {
                 return Err(self.wait_for_memory(key));
@@ -54,7 +55,7 @@ impl PoolState {
             self.remove_tile(piece, chunk);
         }
         let uncreated = self.apply_choice(key, choice);
-        self.note_housing(key, housing);
+        self.note_housing(key, housing, stolen_bytes > 0);
         self.hold_all(key);
         self.shed_surplus();
         Ok(RemapOrder::new(uncreated, stolen_bytes))
@@ -67,7 +68,7 @@ impl PoolState {
             return false;
         }
         let (mut held, is_pinned) = (self.pages.held_bytes(), record.status.is_pinned());
-        let is_at_home = record.home_on(request.queue).is_some();
+        let stays_put = record.stays_put_on(request.queue);
         for piece in record.pieces() {
             for tile in record.tiling.of(piece) {
                 if self.pages.holder(tile.chunk()).is_none() {
@@ -75,7 +76,7 @@ impl PoolState {
                 }
                 match self.obstacle(tile.chunk(), key, is_pinned, request.queue) {
                     Obstacle::None => {}
-                    Obstacle::OtherStream if is_at_home => {}
+                    Obstacle::OtherStream if stays_put => {}
                     _ => return false,
                 }
             }
@@ -127,7 +128,7 @@ impl PoolState {
                     || housing.neighbours(chunk, key, &self.pages, &self.backings)
                         == Neighbours::Housemates
             }
-            Obstacle::MustEnd(_) | Obstacle::Claimed | Obstacle::Kept => false,
+            Obstacle::MustEnd(_) | Obstacle::Claimed | Obstacle::Kept | Obstacle::Unwanted => false,
         };
         let mut busy = Vec::new();
         if !holes.is_empty() {

@@ -1,7 +1,8 @@
 //! The most that a graph's streams can have in use together, estimated as the graph is built.
 //!
-//! An alloc takes what earlier frees have left, those of its own stream first, and only the rest is
-//! new. That is a flow, though not always the largest, so the estimate is never below the truth.
+//! An alloc takes what the frees before it have left, and only the rest is new. That is a flow, though
+//! not always the largest, so the estimate is never below the truth. The newest frees go first, since
+//! other streams are the least likely to follow them.
 
 use std::collections::VecDeque;
 
@@ -23,24 +24,36 @@ impl Demand {
     }
 
     pub(super) fn take(&mut self, alloc: NextAlloc, stream: StreamIndex, mut need: u64) {
-        // The newest of its own go first, since other streams are the least likely to follow them.
-        let own = self.spare_of(stream);
         while need > 0
-            && let Some((_, left)) = own.back_mut()
+            && let Some((list, position)) = self.newest_before(alloc, stream)
         {
-            draw(left, &mut need);
-            own.pop_back_if(|(_, left)| *left == 0);
-        }
-        for other in &mut self.spare {
-            while need > 0
-                && let Some((free, left)) = other.front_mut()
-                && alloc.follows(*free)
-            {
-                draw(left, &mut need);
-                other.pop_front_if(|(_, left)| *left == 0);
+            let (_, left) = &mut self.spare[list][position];
+            let drawn = need.min(*left);
+            *left -= drawn;
+            need -= drawn;
+            if *left == 0 {
+                self.spare[list].remove(position);
             }
         }
         self.peak = self.peak.saturating_add(need);
+    }
+
+    /// Where the newest free is that the alloc follows: its stream, and its position there.
+    fn newest_before(&self, alloc: NextAlloc, stream: StreamIndex) -> Option<(usize, usize)> {
+        let mut newest = None;
+        for (list, frees) in self.spare.iter().enumerate() {
+            let followed = match frees.front() {
+                _ if list == stream.get() => frees.len(),
+                Some(&(first, _)) if alloc.follows(first) => {
+                    frees.partition_point(|&(free, _)| alloc.follows(free))
+                }
+                _ => 0,
+            };
+            if let Some(position) = followed.checked_sub(1) {
+                newest = newest.max(Some((frees[position].0, list, position)));
+            }
+        }
+        newest.map(|(_, list, position)| (list, position))
     }
 
     pub(super) fn give_back(&mut self, stream: StreamIndex, free: NodeIndex, amount: u64) {
@@ -51,10 +64,4 @@ impl Demand {
         self.spare.resize_with(self.spare.len().max(stream.get() + 1), VecDeque::new);
         &mut self.spare[stream.get()]
     }
-}
-
-fn draw(left: &mut u64, need: &mut u64) {
-    let drawn = *need.min(left);
-    *left -= drawn;
-    *need -= drawn;
 }

@@ -46,7 +46,7 @@ impl Watch {
     }
 
     pub(super) fn note_alloc(&mut self, alloc: NextAlloc, stream: StreamIndex) {
-        self.tails.push(stream);
+        self.tails.push_alloc(stream, alloc.deps);
         self.bytes.take(alloc, stream, alloc.size);
         self.buffers.take(alloc, stream, 1);
         self.live_bytes += alloc.size;
@@ -68,6 +68,7 @@ impl Watch {
         // A free that got its edge late may no longer be last. Any stream will do, since whoever
         // takes its addresses asks about order.
         let stream = self.tails.ending_with(free).unwrap_or_default();
+        self.tails.note_free(buffer.node.index);
         self.bytes.give_back(stream, free, buffer.size);
         self.buffers.give_back(stream, free, 1);
         self.live_bytes -= buffer.size;

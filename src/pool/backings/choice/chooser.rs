@@ -93,6 +93,7 @@ impl Chooser<'_> {
         self.choice.committed = before + holes.iter().map(|hole| hole.size).sum::<u64>();
         self.choice.fresh = holes;
         self.release_down_to(Shelf::Unused, if packed { before.min(limit) } else { limit });
+        self.choice.leaves_others_short = self.choice.exceeds(limit);
         self.release_down_to(Shelf::Shared, limit);
         self.drop_rests_down_to(limit);
         self.choice

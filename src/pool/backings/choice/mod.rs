@@ -40,6 +40,8 @@ pub(crate) struct ChunkChoice {
     fresh: Vec<PieceHole>,
     /// Idle chunks that make way for it.
     released: Vec<ChunkKey>,
+    /// Some of that memory is other backings', which are left with holes.
+    leaves_others_short: bool,
     /// What the page store will have committed.
     committed: u64,
 }
@@ -66,6 +68,10 @@ impl ChunkChoice {
     /// A pool may be above a limit that was lowered. That stops only a launch that creates memory.
     pub(crate) fn exceeds(&self, limit: u64) -> bool {
         self.committed > limit && !(self.fresh.is_empty() && self.splits.is_empty())
+    }
+
+    pub(crate) fn leaves_others_short(&self) -> bool {
+        self.leaves_others_short
     }
 
     pub(crate) fn taken_chunks(&self) -> HashSet<ChunkKey> {
