@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use graphmem::plan::Policy;
 
-use crate::plan_support::captures::{churn, copies, experts, sharded_training};
+use crate::plan_support::captures::{churn, copies, experts, pipeline, sharded_training};
 use crate::plan_support::serving::{growing_caches, requests, small_outputs};
 use crate::plan_support::{Builder, MIB, PAGE};
 use crate::traces;
@@ -31,6 +31,11 @@ fn captures() {
     for (streams, mib) in [(4, 4), (4, 16), (8, 16), (4, 64), (8, 64)] {
         let name = format!("Churn on {streams} streams, up to {mib} MiB");
         row(&name, |rng| churn(rng, 10_000, streams, mib * MIB));
+    }
+    for (items, stages) in [(40, 3), (40, 4), (500, 4), (40, 8), (300, 32)] {
+        row(&format!("Pipeline of {stages} stages, {items} items"), |rng| {
+            pipeline(rng, items, stages)
+        });
     }
     for (model, trace) in traces::models() {
         let (chain, _) = trace.plan(PAGE, Policy::Packed).unwrap();

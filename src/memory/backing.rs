@@ -49,8 +49,7 @@ impl<G: Nodes> Flat<'_, G> {
         let first_size = self.plan().buffers().next().map_or(0, |buffer| buffer.size);
         let (mut options, nooks) =
             (self.peer_access.clone().pinned(flags.pinned), self.nooks(&layout));
-        let may_spread =
-            nooks.is_empty() && !flags.pinned && occasion != Occasion::UpdateKeepingOutputs;
+        let may_spread = nooks.is_empty() && !flags.pinned;
         for bytes in nooks {
             layout.set_apart(bytes.start - bytes.start % layout.page_size());
             options = options.nook(bytes);
@@ -66,7 +65,7 @@ impl<G: Nodes> Flat<'_, G> {
             pool.collect_in(&reservations)?;
         }
         let spread = match spare {
-            Some(spare) if may_spread => {
+            Some(spare) if may_spread && occasion == Occasion::Update => {
                 self.spread_on(spare, &layout, &reservations, &options)?
             }
             None if may_spread => self.spread_twin(&layout, &reservations, &options),

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use graphmem::plan::{Buffer, Error};
 
-use crate::support::captures::{Capture, churn, experts, sharded_training};
+use crate::support::captures::{Capture, churn, experts, pipeline, sharded_training};
 use crate::support::shapes::any_size;
 use crate::support::{Builder, MIB, PAGE};
 
@@ -23,6 +23,13 @@ fn sharded_training_fits_within_three_percent_at_any_number_of_micro_batches() {
         let rng = &mut Rng::with_seed(seed);
         assert_fits(&sharded_training(rng, 32, micro_batches, 4096, 8192), 103, 0, 1000);
         assert_fits(&sharded_training(rng, 24, micro_batches, 768, 2048), 103, 3, 1000);
+    }
+}
+
+#[test]
+fn deep_pipelines_fit_within_ten_percent() {
+    for (seed, (items, stages)) in (0..).zip([(8, 8), (40, 6), (40, 16), (300, 8), (100, 32)]) {
+        assert_fits(&pipeline(&mut Rng::with_seed(seed), items, stages), 110, stages, 1000);
     }
 }
 

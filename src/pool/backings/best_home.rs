@@ -39,7 +39,9 @@ impl PoolState {
         } else {
             // Each move raises the sum of all affinities, so the moves come to an end.
             let is_a_move = |it: &Census| record.streams.home() != Some(it.home);
-            homes.iter().min_by_key(|it| (Reverse(it.affinity), is_a_move(it), it.members > 0, distance(it)))
+            homes.iter().min_by_key(|it| {
+                (Reverse(it.affinity), is_a_move(it), it.members > 0, distance(it))
+            })
         };
         let best = best.expect("the launch's own stream counts as busy");
         (best.home, best.largest_bytes)

@@ -218,7 +218,9 @@ impl PoolState {
         *lodging = match (housing, *lodging) {
             (Housing::At(home) | Housing::Moving { home, .. }, _) => Lodging::At(home),
             (Housing::Cramped, _) => Lodging::Cramped,
-            (Housing::Apart, Lodging::Homeless(times)) => Lodging::Homeless(times + u32::from(gave_up)),
+            (Housing::Apart, Lodging::Homeless(times)) => {
+                Lodging::Homeless(times + u32::from(gave_up))
+            }
             (_, Lodging::Homeless(times)) => Lodging::Homeless(times),
             (_, Lodging::At(_) | Lodging::Cramped) => Lodging::default(),
         };

@@ -14,6 +14,8 @@ cases!(
     a_spread_exec_that_does_not_fit_runs_on_its_own_layout,
     outputs_that_are_kept_hold_few_spread_execs,
     a_spread_graph_that_is_backed_again_shares_its_mappings,
+    under_a_budget_a_spread_graphs_next_exec_is_not_spread,
+    an_exec_that_has_fallen_back_shares_its_mappings_too,
     another_graph_never_waits_for_an_exec_that_is_far_ahead,
 );
 
@@ -167,6 +169,28 @@ fn a_spread_graph_that_is_backed_again_shares_its_mappings(rig: &Rig) -> Result<
         rig.run(&exec).and_then(|()| rig.run(&second))
     };
     assert_eq!(calls_once_warm(rig, 1, step)?, 0);
+    Ok(())
+}
+
+fn under_a_budget_a_spread_graphs_next_exec_is_not_spread(rig: &Rig) -> Result<()> {
+    let (exec, graph, _) = spread_exec(rig)?;
+    let pool = rig.device.pool();
+    pool.set_options(pool.options().budget(48 * MIB))?;
+    let second = graph.instantiate_with(auto_free())?;
+    drop(exec);
+    rig.run(&second)?;
+    assert_eq!(second.layout(), &graph.layout()?);
+    rig.run(&sized(rig, 32, 1).0.instantiate()?)
+}
+
+fn an_exec_that_has_fallen_back_shares_its_mappings_too(rig: &Rig) -> Result<()> {
+    let (exec, graph, _) = spread_exec(rig)?;
+    let pool = rig.device.pool();
+    pool.set_options(pool.options().budget(graph.layout()?.footprint_bytes()))?;
+    rig.run(&exec)?;
+    pool.set_options(pool.options().budget(u64::MAX))?;
+    let second = graph.instantiate_with(auto_free())?;
+    assert_eq!(calls_once_warm(rig, 1, |_| rig.run(&exec).and_then(|()| rig.run(&second)))?, 0);
     Ok(())
 }
 

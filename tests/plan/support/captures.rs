@@ -175,3 +175,24 @@ pub(crate) fn copies(chain: &Plan, streams: usize, rounds: usize) -> Builder {
     }
     capture.graph
 }
+
+/// Items of up to 64 MiB pass through a stream for each stage, which frees what the last one made.
+/// The first stage waits for the last after every fourth item.
+pub(crate) fn pipeline(rng: &mut Rng, items: usize, stages: usize) -> Builder {
+    let mut capture = Capture::new(stages);
+    for item in 1..=items {
+        let size = rng.u64(32 << 20..64 << 20);
+        let mut input = capture.alloc(0, size);
+        for stage in 1..stages {
+            capture.wait(stage, stage - 1);
+            let (scratch, output) = (capture.alloc(stage, 2 * size), capture.alloc(stage, size));
+            capture.free(stage, std::mem::replace(&mut input, output));
+            capture.free(stage, scratch);
+        }
+        capture.free(stages - 1, input);
+        if item % 4 == 0 {
+            capture.wait(0, stages - 1);
+        }
+    }
+    capture.graph
+}

@@ -38,6 +38,44 @@ fn wanderers_that_take_to_one_stream_each_leave_their_homes() {
 }
 
 #[test]
+fn many_graphs_that_keep_to_their_streams_stop_remapping_and_run_side_by_side() {
+    for (burst, most_percent) in [(2, 70), (16, 40)] {
+        let mut server = Server::new(16, 4, false, 1);
+        let [.., last] = [(); 3].map(|()| server.round(800, burst, |_, model| model % 4));
+        assert_eq!(last.memory_calls, 0);
+        assert!(last.percent_of_serial < most_percent && last.percent_of_largest < 450, "{last:?}");
+    }
+}
+
+#[test]
+fn under_a_budget_graphs_stop_remapping_and_get_homes_once_it_is_lifted() {
+    for mib in [300, 432, 576, 720] {
+        let mut server = Server::new(16, 4, true, 1);
+        let pool = server.pool.pool().clone();
+        pool.set_options(pool.options().budget(mib << 20)).unwrap();
+        let mut last_of_three_rounds = || {
+            let [.., last] = [(); 3].map(|()| server.round(600, 16, |random, _| random.usize(..4)));
+            last
+        };
+        let cramped = last_of_three_rounds();
+        assert!(cramped.memory_calls == 0 && cramped.percent_of_serial <= 100, "{cramped:?}");
+        pool.set_options(pool.options().budget(u64::MAX)).unwrap();
+        let roomy = last_of_three_rounds();
+        assert!(roomy.percent_of_serial < 72, "{mib} MiB: {roomy:?}");
+    }
+}
+
+#[test]
+fn a_trim_ends_the_homes_of_a_spike() {
+    let mut server = Server::new(32, 32, false, 1);
+    server.round(600, 64, |random, _| random.usize(..32));
+    server.pool.pool().trim().unwrap();
+    server.pool.pool().reset_peak_reserved().unwrap();
+    let round = server.round(1000, 4, |random, _| random.usize(..2));
+    assert!(round.percent_of_largest < 350, "{round:?}");
+}
+
+#[test]
 fn after_a_trim_wanderers_that_take_turns_share_all_their_memory() {
     let mut server = Server::new(16, 4, false, 1);
     server.round(400, 16, |random, _| random.usize(..4));
