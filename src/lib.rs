@@ -35,6 +35,8 @@
 //! |---|---|
 //! | Build or capture graphs in safe Rust | This crate's root: [`Device`], [`Graph`], [`Stream`] and [`Exec`] |
 //! | Give the same memory to graphs that you made with HIP or CUDA | `native` |
+//! | Allocate outside graphs from the same memory, or give it all back for a while | [`Stream::malloc_eager`], [`Pool::pause`](pool::Pool::pause) |
+//! | Hand a buffer to another process | [`sharing`] |
 //! | Call `malloc` and `free` inside kernels | [`heap`] |
 //! | Learn what a graph would take, with no device | [`plan`] |
 //! | Run graphs with an executor of your own | [`executor`], over your own [`backend::VirtualMemory`] |
@@ -66,6 +68,7 @@ pub mod native;
 pub mod plan;
 pub mod pool;
 mod runtime;
+pub mod sharing;
 mod sync;
 #[cfg(feature = "trace")]
 pub mod trace;

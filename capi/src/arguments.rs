@@ -23,7 +23,8 @@ pub const GRAPHMEM_POLICY_EXACT_SIZE: u32 = 1;
 /// No memory is mapped twice, so buffers share it only by having the same addresses.
 pub const GRAPHMEM_POLICY_UNALIASED: u32 = 2;
 
-/// The buffer lies in a single mapping. That costs memory, so mark few.
+/// The buffer lies in a single mapping, as one that is exported or registered with a network card
+/// must. That costs memory, so mark few.
 pub const GRAPHMEM_BUFFER_WHOLE: u64 = 1;
 
 /// More about a buffer. Zero it, set `struct_size`, and then set what you need.
@@ -34,7 +35,7 @@ pub struct graphmem_buffer_options {
     pub struct_size: usize,
     /// GRAPHMEM_BUFFER_ flags.
     pub flags: u64,
-    /// Its name in explanations, or null. It is copied.
+    /// Its name in explanations and reports, or null. It is copied.
     pub label: *const c_char,
     /// Other devices that may use it, by number.
     pub peers: *const u32,
@@ -162,8 +163,9 @@ pub(crate) unsafe fn to_alloc(
     if options.is_null() {
         return Ok(alloc);
     }
+    let least = size_of::<graphmem_buffer_options>();
     // SAFETY: the caller's promise.
-    let options = unsafe { read_sized(options, "graphmem_buffer_options") }?;
+    let options = unsafe { read_sized(options, "graphmem_buffer_options", least) }?;
     check_flags(options.flags, GRAPHMEM_BUFFER_WHOLE)?;
     alloc.whole = options.flags & GRAPHMEM_BUFFER_WHOLE != 0;
     // SAFETY: the caller's promise.

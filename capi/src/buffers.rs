@@ -30,6 +30,25 @@ pub unsafe extern "C" fn graphmem_malloc_async(
     })
 }
 
+/// As graphmem_malloc_async in a capture. Outside one, it allocates from the same memory as graphs
+/// do, for the work that follows on `stream`. Free it with graphmem_free_async, outside a capture.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphmem_malloc_eager(
+    allocator: *mut graphmem_allocator,
+    stream: graphmem_stream,
+    size: u64,
+    options: *const graphmem_buffer_options,
+    address: *mut *mut c_void,
+) -> graphmem_status {
+    guard(|| {
+        let (allocator, address) = (find(allocator)?, output!(address));
+        // SAFETY: the header asks for valid options.
+        let alloc = unsafe { to_alloc(size, options) }?;
+        // SAFETY: the header asks for a live stream.
+        address.set(pointer(unsafe { allocator.malloc_eager(raw_stream(stream), alloc) }?))
+    })
+}
+
 /// In a capture, adds a free of this graph's buffer or of another's. Outside one, frees a live
 /// buffer after the work now on `stream`.
 #[unsafe(no_mangle)]

@@ -1,10 +1,11 @@
 //! A runtime's callbacks as the pool's virtual memory.
 
 use std::ffi::{c_int, c_void};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use library::backend::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
 use library::executor::GraphPoolOptions;
-use library::{Error, Result};
+use library::{Error, Result, hip_code};
 
 use crate::arguments::{check_flags, pointer, word};
 use crate::ops::{GRAPHMEM_OPS_NO_ALIASING, GRAPHMEM_OPS_WHOLE_TRANSFERS, graphmem_memory_ops};
@@ -19,18 +20,24 @@ pub(crate) fn outcome(call: &'static str, code: c_int) -> Result<()> {
     }
 }
 
-/// Makes one of a checked table's callbacks.
+pub(crate) fn missing(call: &'static str) -> Error {
+    Error::Driver { call, code: hip_code::NOT_SUPPORTED, message: "the table has none".into() }
+}
+
+/// Makes one of a table's callbacks.
 macro_rules! call_back {
     ($table:expr, $user:expr, $name:ident($($argument:expr),*)) => {{
-        let (callback, user) = ($table.$name.expect("the table was checked"), $user);
-        // SAFETY: the header asks for valid callbacks, and the pool keeps to what it says of each.
-        let code = unsafe { callback(user, $($argument),*) };
-        $crate::callbacks::outcome(concat!("the callback `", stringify!($name), "`"), code)
+        let (name, user) = (concat!("the callback `", stringify!($name), "`"), $user);
+        match $table.$name {
+            // SAFETY: the header asks for valid callbacks, and the pool keeps to what it says of each.
+            Some(callback) => $crate::callbacks::outcome(name, unsafe { callback(user, $($argument),*) }),
+            None => Err($crate::callbacks::missing(name)),
+        }
     }};
 }
 pub(crate) use call_back;
 
-/// A table that has every entry.
+/// A table that has every entry that it must.
 pub(crate) struct Callbacks(graphmem_memory_ops);
 
 // SAFETY: the header says that any calling thread may run a callback, with its `user`.
@@ -49,6 +56,9 @@ impl Callbacks {
         let (device, count) = (ops.device, ops.device_count);
         if device >= count {
             return Err(invalid(format!("`device` is {device}, but `device_count` is {count}")));
+        }
+        if ops.copy_to_host.is_some() != ops.copy_from_host.is_some() {
+            return Err(invalid("`ops` has only one of `copy_to_host` and `copy_from_host`"));
         }
         Ok(Self(ops))
     }
@@ -149,5 +159,31 @@ unsafe impl VirtualMemory for Callbacks {
 
     fn synchronize(&self) -> Result<()> {
         call_back!(self.0, self.user(), synchronize())
+    }
+
+    unsafe fn copy_to_host(&self, to: &mut [u8], from: u64) -> Result<()> {
+        call_back!(self.0, self.user(), copy_to_host(to.as_mut_ptr().cast(), from, to.len() as u64))
+    }
+
+    unsafe fn copy_from_host(&self, to: u64, from: &[u8]) -> Result<()> {
+        call_back!(self.0, self.user(), copy_from_host(to, from.as_ptr().cast(), from.len() as u64))
+    }
+
+    unsafe fn export_chunk(&self, chunk: RawChunk, size: u64) -> Result<OwnedFd> {
+        let mut descriptor = -1;
+        call_back!(self.0, self.user(), export_chunk(pointer(chunk.0), size, &raw mut descriptor))?;
+        if descriptor < 0 {
+            let reason =
+                "the callback `export_chunk` succeeded, but gave no file descriptor".into();
+            return Err(Error::Invalid { what: "export", reason });
+        }
+        // SAFETY: the header says that it is ours to close.
+        Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+    }
+
+    fn import_chunk(&self, exported: BorrowedFd<'_>, size: u64) -> Result<RawChunk> {
+        let mut chunk = std::ptr::null_mut();
+        call_back!(self.0, self.user(), import_chunk(exported.as_raw_fd(), size, &raw mut chunk))?;
+        Ok(RawChunk(word(chunk)))
     }
 }

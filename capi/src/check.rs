@@ -41,7 +41,7 @@ pub struct graphmem_check_rig {
     >,
 }
 
-table!(graphmem_check_rig { values: [streams], callbacks: [copy, call] });
+table!(graphmem_check_rig { values: [streams], callbacks: [copy, call], optional: [] });
 
 type HostFunction = Box<dyn FnOnce() + Send>;
 

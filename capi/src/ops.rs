@@ -13,7 +13,8 @@ pub const GRAPHMEM_OPS_NO_ALIASING: u64 = 1;
 pub const GRAPHMEM_OPS_WHOLE_TRANSFERS: u64 = 2;
 
 /// One device's primitives, as its runtime provides them. Zero it, set `struct_size`, and fill in
-/// every callback. graphmem_check_ops tests it. Addresses and sizes are whole pages.
+/// every callback that is not optional. graphmem_check_ops tests it.
+/// Addresses and sizes are whole pages.
 ///
 /// Results: a callback returns 0, or a code of yours, and then it has had no effect. The call that
 /// made it returns that code and changes nothing, with three exceptions. After 2, a launch releases
@@ -121,6 +122,34 @@ pub struct graphmem_memory_ops {
     >,
     /// Blocks until all work on every stream of the device has finished.
     pub synchronize: Option<unsafe extern "C" fn(user: *mut c_void) -> c_int>,
+    /// Optional, for a pause that saves data. Copies bytes that no work is using, from adjacent mappings
+    /// of one reservation, and returns when that is done. These need not be whole pages.
+    pub copy_to_host: Option<
+        unsafe extern "C" fn(user: *mut c_void, to: *mut c_void, from: u64, size: u64) -> c_int,
+    >,
+    /// The reverse, which is set if that is. Later work on any stream finds the data.
+    pub copy_from_host: Option<
+        unsafe extern "C" fn(user: *mut c_void, to: u64, from: *const c_void, size: u64) -> c_int,
+    >,
+    /// Optional, for sharing. Opens a file descriptor for the chunk, which graphmem closes.
+    pub export_chunk: Option<
+        unsafe extern "C" fn(
+            user: *mut c_void,
+            chunk: *mut c_void,
+            size: u64,
+            fd: *mut c_int,
+        ) -> c_int,
+    >,
+    /// Optional, for sharing. Gives a chunk that is the same memory as an exported one, to be mapped and
+    /// released like any other. The descriptor may be another back end's, and graphmem closes it.
+    pub import_chunk: Option<
+        unsafe extern "C" fn(
+            user: *mut c_void,
+            fd: c_int,
+            size: u64,
+            chunk: *mut *mut c_void,
+        ) -> c_int,
+    >,
 }
 
 table!(graphmem_memory_ops {
@@ -141,5 +170,6 @@ table!(graphmem_memory_ops {
         synchronize_event,
         wait_event,
         synchronize
-    ]
+    ],
+    optional: [copy_to_host, copy_from_host, export_chunk, import_chunk]
 });

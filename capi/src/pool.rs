@@ -6,7 +6,9 @@ use library::executor::{AddressState, GraphPool};
 use library::pool::Queue;
 
 use crate::allocator::GRAPHMEM_ALLOCATOR_LENIENT_FREES;
-use crate::arguments::{check_flags, graphmem_stream, output, raw_stream, to_policy};
+use crate::arguments::{
+    check_flags, graphmem_buffer_options, graphmem_stream, output, raw_stream, to_alloc, to_policy,
+};
 use crate::callbacks::Callbacks;
 use crate::handles::ObjectTable;
 use crate::keys;
@@ -18,7 +20,7 @@ use crate::status::{CallResult, graphmem_status, guard};
 pub const GRAPHMEM_ADDRESS_FOREIGN: u32 = 0;
 /// It is reserved for graphs, and only their own launches may use it now.
 pub const GRAPHMEM_ADDRESS_NOT_LIVE: u32 = 1;
-/// It lies in a buffer that has escaped a launch, and is not yet freed.
+/// It lies in a buffer that is eager or has escaped a launch, and is not yet freed.
 pub const GRAPHMEM_ADDRESS_LIVE: u32 = 2;
 
 /// The graph memory of one device, over its runtime's callbacks.
@@ -59,17 +61,23 @@ pub(crate) fn find_pool(handle: *const graphmem_pool) -> CallResult<Arc<graphmem
     Ok(pool)
 }
 
-fn calling_back(
+pub(crate) fn calling_back(
     handle: *const graphmem_pool,
     call: impl FnOnce(&GraphPool) -> CallResult,
 ) -> graphmem_status {
-    guard(|| {
-        let pool = find_pool(handle)?;
-        let scope = pool.scope.clone();
-        let outcome = scope.calling_back(|| call(&pool.pool));
-        scope.drop_user(pool);
-        outcome
-    })
+    guard(|| with_callbacks(handle, |pool| call(&pool.pool)))
+}
+
+/// Runs a call that makes the pool's callbacks.
+pub(crate) fn with_callbacks<T>(
+    handle: *const graphmem_pool,
+    call: impl FnOnce(&graphmem_pool) -> CallResult<T>,
+) -> CallResult<T> {
+    let pool = find_pool(handle)?;
+    let scope = pool.scope.clone();
+    let outcome = scope.calling_back(|| call(&pool));
+    scope.drop_user(pool);
+    outcome
 }
 
 /// # Safety
@@ -156,6 +164,25 @@ pub unsafe extern "C" fn graphmem_pool_find(
             _ => (GRAPHMEM_ADDRESS_FOREIGN, 0..0),
         };
         found.set(graphmem_address { start: bytes.start, size: bytes.end - bytes.start, state })
+    })
+}
+
+/// Allocates outside any plan, for the work that follows on `queue`, as hipMallocAsync does. `options`
+/// may be null. A size of 0 gives 0, which may be freed. Calls back. May wait, if it needs memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphmem_pool_malloc_eager(
+    pool: *mut graphmem_pool,
+    queue: *const graphmem_queue,
+    size: u64,
+    options: *const graphmem_buffer_options,
+    address: *mut u64,
+) -> graphmem_status {
+    calling_back(pool, |pool| {
+        let address = output!(address);
+        // SAFETY: the header asks for valid options.
+        let alloc = unsafe { to_alloc(size, options) }?;
+        // SAFETY: and for a valid queue.
+        address.set(pool.malloc_eager(unsafe { to_queue(queue) }, alloc)?)
     })
 }
 

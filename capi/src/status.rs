@@ -20,9 +20,9 @@ pub const GRAPHMEM_ERROR_NO_DEVICE: graphmem_status = 100;
 pub const GRAPHMEM_ERROR_INVALID_DEVICE: graphmem_status = 101;
 /// One of this library's handles is null, destroyed, or of another type.
 pub const GRAPHMEM_ERROR_INVALID_HANDLE: graphmem_status = 400;
-/// The stream is not capturing; or a pool is called from its own callback, or after a fork.
+/// The stream is not capturing; or a pool is paused, or is called from its own callback, or after a fork.
 pub const GRAPHMEM_ERROR_ILLEGAL_STATE: graphmem_status = 401;
-/// A limit was passed.
+/// A limit was passed, or an optional callback is missing.
 pub const GRAPHMEM_ERROR_NOT_SUPPORTED: graphmem_status = 801;
 /// The stream is capturing. Its capture stays valid.
 pub const GRAPHMEM_ERROR_STREAM_CAPTURE_UNSUPPORTED: graphmem_status = 900;

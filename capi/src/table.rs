@@ -1,5 +1,7 @@
 //! Structs that start with their size, so that they can grow; and those of them that hold callbacks.
 
+use std::mem::MaybeUninit;
+
 use crate::arguments::list;
 use crate::status::{CallResult, invalid};
 
@@ -9,7 +11,7 @@ const MAX_STRUCT_BYTES: usize = 4096;
 /// A struct of callbacks.
 pub(crate) trait Table: Copy {
     const NAME: &str;
-    /// Each field's name, with the offset at which it ends.
+    /// The name of each field that every version has, with the offset at which it ends.
     const FIELDS: &[(&str, usize)];
 
     fn first_null(&self) -> Option<&'static str>;
@@ -21,7 +23,7 @@ pub(crate) const fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
 
 /// Implements [`Table`], from the fields after `struct_size`, in order.
 macro_rules! table {
-    ($table:ident { values: [$($value:ident),*], callbacks: [$($callback:ident),*] }) => {
+    ($table:ident { values: [$($value:ident),*], callbacks: [$($callback:ident),*], optional: [$($optional:ident),*] }) => {
         impl $crate::table::Table for $table {
             const NAME: &str = stringify!($table);
             const FIELDS: &[(&str, usize)] =
@@ -29,7 +31,7 @@ macro_rules! table {
 
             fn first_null(&self) -> Option<&'static str> {
                 // This does not compile if a field is missing from the lists.
-                let Self { struct_size: _, $($value: _,)* $($callback,)* } = self;
+                let Self { struct_size: _, $($value: _,)* $($callback,)* $($optional: _,)* } = self;
                 $(if $callback.is_none() {
                     return Some(stringify!($callback));
                 })*
@@ -47,14 +49,21 @@ macro_rules! table {
 }
 pub(crate) use table;
 
+/// Copies a struct that has at least `least` bytes. The fields that it is too short for are zero.
+///
 /// # Safety
 ///
-/// `first` points to a `T` of any version, with as many bytes as its `struct_size` says.
-pub(crate) unsafe fn read_sized<T: Copy>(first: *const T, type_name: &str) -> CallResult<T> {
-    let known = size_of::<T>();
+/// `first` points to a `T` of any version, with as many bytes as its `struct_size` says. Zero is a
+/// value of each field past `least`, and each of those is a word.
+pub(crate) unsafe fn read_sized<T: Copy>(
+    first: *const T,
+    type_name: &str,
+    least: usize,
+) -> CallResult<T> {
     // SAFETY: every version starts with its size.
     let given = unsafe { first.cast::<usize>().read() };
-    if !(known..=MAX_STRUCT_BYTES).contains(&given) {
+    let known = given.min(size_of::<T>());
+    if !(least..=MAX_STRUCT_BYTES).contains(&given) || !known.is_multiple_of(size_of::<usize>()) {
         return Err(invalid(format!("`struct_size` is {given}; set it to sizeof({type_name})")));
     }
     // SAFETY: the caller says that it has this many bytes.
@@ -64,11 +73,14 @@ pub(crate) unsafe fn read_sized<T: Copy>(first: *const T, type_name: &str) -> Ca
             "the {type_name} sets a field that this version does not have"
         )));
     }
-    // SAFETY: it has at least this version's fields.
-    Ok(unsafe { first.read() })
+    let mut copy = MaybeUninit::<T>::zeroed();
+    // SAFETY: both have this many bytes.
+    unsafe { first.cast::<u8>().copy_to_nonoverlapping(copy.as_mut_ptr().cast(), known) };
+    // SAFETY: each field is the caller's, or may be zero.
+    Ok(unsafe { copy.assume_init() })
 }
 
-/// Copies the argument `name`, and refuses it unless it has every field and every callback.
+/// Copies the argument `name`, and refuses it unless it has every field and callback that is not optional.
 ///
 /// # Safety
 ///
@@ -85,8 +97,9 @@ pub(crate) unsafe fn read_table<T: Table>(first: *const T, name: &str) -> CallRe
             T::NAME
         )));
     }
-    // SAFETY: the caller's promise.
-    let table = unsafe { read_sized(first, T::NAME) }?;
+    let least = T::FIELDS.last().map_or(0, |&(_, end)| end);
+    // SAFETY: the caller's promise, and the optional fields are callbacks.
+    let table = unsafe { read_sized(first, T::NAME, least) }?;
     match table.first_null() {
         Some(callback) => Err(invalid(format!("the callback `{callback}` of `{name}` is null"))),
         None => Ok(table),

@@ -1,6 +1,7 @@
 //! A wrapper that shows every call to a hook first: call counting and fault injection.
 
 use std::ops::Range;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use super::diagnosis::{SelfTest, Watch};
@@ -46,6 +47,10 @@ pub enum Call {
     Upload,
     Launch,
     DestroyExec,
+    CopyToHost,
+    CopyFromHost,
+    ExportChunk,
+    ImportChunk,
 }
 
 impl Call {
@@ -103,6 +108,10 @@ unsafe impl VirtualMemory for Intercepted {
         unsafe fn query_event(event: RawEvent) -> Result<bool>, QueryEvent;
         unsafe fn synchronize_event(event: RawEvent) -> Result<()>, SynchronizeEvent;
         unsafe fn wait_event(stream: RawStream, event: RawEvent) -> Result<()>, WaitEvent;
+        fn import_chunk(exported: BorrowedFd<'_>, size: u64) -> Result<RawChunk>, ImportChunk;
+        unsafe fn export_chunk(chunk: RawChunk, size: u64) -> Result<OwnedFd>, ExportChunk;
+        unsafe fn copy_to_host(to: &mut [u8], from: u64) -> Result<()>, CopyToHost;
+        unsafe fn copy_from_host(to: u64, from: &[u8]) -> Result<()>, CopyFromHost;
     }
 }
 

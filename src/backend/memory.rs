@@ -1,8 +1,9 @@
 //! The interface that the pool needs: virtual memory, and events to tell when it is idle.
 
 use std::ops::Range;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
-use crate::Result;
+use crate::{Error, Result, hip_code};
 
 /// A back end's handle to physical memory, such as a `hipMemGenericAllocationHandle_t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -150,4 +151,42 @@ pub unsafe trait VirtualMemory: Send + Sync + 'static {
 
     /// Blocks until all work on every stream has finished.
     fn synchronize(&self) -> Result<()>;
+
+    /// Copies from the device, and returns when that is done. Only a pause that saves data needs it.
+    ///
+    /// # Safety
+    ///
+    /// The bytes lie in adjacent mappings of one reservation, which have access and no unfinished work.
+    unsafe fn copy_to_host(&self, _to: &mut [u8], _from: u64) -> Result<()> {
+        Err(not_provided("copy_to_host"))
+    }
+
+    /// The reverse of [`Self::copy_to_host`]. Later work on any stream finds the data.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::copy_to_host`].
+    unsafe fn copy_from_host(&self, _to: u64, _from: &[u8]) -> Result<()> {
+        Err(not_provided("copy_from_host"))
+    }
+
+    /// A file descriptor by which another process can import the chunk. Only sharing needs it.
+    ///
+    /// # Safety
+    ///
+    /// The chunk has `size` bytes.
+    unsafe fn export_chunk(&self, _chunk: RawChunk, _size: u64) -> Result<OwnedFd> {
+        Err(not_provided("export_chunk"))
+    }
+
+    /// A chunk that is the same memory as an exported one of `size` bytes. It is mapped and released
+    /// like any other. The descriptor may be anything, and stays the caller's.
+    fn import_chunk(&self, _exported: BorrowedFd<'_>, _size: u64) -> Result<RawChunk> {
+        Err(not_provided("import_chunk"))
+    }
+}
+
+fn not_provided(call: &'static str) -> Error {
+    let message = "this device does not provide it".to_owned();
+    Error::Driver { call, code: hip_code::NOT_SUPPORTED, message }
 }

@@ -237,6 +237,13 @@ calls! {
         stream_id(stream: Handle, out: *mut u64) = [cuStreamGetId] | _ | [hipStreamGetId];
         capture_status(stream: Handle, out: *mut c_int) = _ | cudaStreamIsCapturing | hipStreamIsCapturing;
 
+        // Sharing memory between processes. Before ROCm 7.1, HIP takes a descriptor by its address.
+        device_attribute(out: *mut c_int, attribute: c_uint, device: c_int) = cuDeviceGetAttribute | _ | _;
+        export_chunk(out: *mut c_void, chunk: Handle, handle_type: c_uint, flags: u64)
+            = cuMemExportToShareableHandle | _ | hipMemExportToShareableHandle;
+        import_chunk(out: *mut Handle, descriptor: *mut c_void, handle_type: c_uint)
+            = cuMemImportFromShareableHandle | _ | hipMemImportFromShareableHandle;
+
         // The vendor's own graph memory and pools.
         add_alloc_node(out: *mut Handle, graph: Handle, before: *const Handle, count: usize, params: *mut AllocParams)
             = cuGraphAddMemAllocNode | cudaGraphAddMemAllocNode | [hipGraphAddMemAllocNode];

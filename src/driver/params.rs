@@ -16,6 +16,7 @@ pub const NO_DESTRUCTOR_SYNC: c_uint = 1;
 pub const READ: c_uint = 1;
 pub const READ_WRITE: c_uint = 3;
 pub const CAPTURE_MODE_RELAXED: c_uint = 2;
+pub const FILE_DESCRIPTOR: c_uint = 1;
 pub(super) const ON_A_DEVICE: c_uint = 1;
 pub(super) const PINNED: c_uint = 1;
 
@@ -61,13 +62,16 @@ pub struct AccessDescriptor {
 const_assert_eq!(size_of::<AccessDescriptor>(), 12);
 
 /// `CUmemAllocationProp` and `hipMemAllocationProp`.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct ChunkProperties {
     pub(super) kind: c_uint,
-    handle_types: c_uint,
+    pub(super) handle_types: c_uint,
     pub(super) location: Location,
-    rest: [u64; 2],
+    for_windows: u64,
+    compression: u8,
+    pub(super) is_rdma_capable: u8,
+    rest: [u8; 6],
 }
 const_assert_eq!(size_of::<ChunkProperties>(), 32);
 
@@ -75,6 +79,13 @@ impl ChunkProperties {
     /// A device's plain memory.
     pub fn of(ordinal: u32) -> Self {
         Self { kind: PINNED, location: Location::of(ordinal), ..Self::default() }
+    }
+
+    /// The same, which can be exported as a file descriptor, or registered with a network card.
+    #[must_use]
+    pub fn shareable(self, by_descriptor: bool, by_rdma: bool) -> Self {
+        let handle_types = if by_descriptor { FILE_DESCRIPTOR } else { 0 };
+        Self { handle_types, is_rdma_capable: by_rdma.into(), ..self }
     }
 }
 

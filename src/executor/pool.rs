@@ -8,7 +8,7 @@ use crate::backend::VirtualMemory;
 use crate::memory::{Bounds, DeviceFacts, DeviceMemory};
 use crate::plan::{Plan, Policy};
 use crate::pool::{Pool, PoolOptions, Queue};
-use crate::{Error, Result};
+use crate::{Alloc, Error, Result};
 
 /// What a [`GraphPool`] must know of its device, and how its graphs behave.
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +66,7 @@ pub enum AddressState {
     /// It is reserved for graphs, and only their own launches may use it now. With the bytes of the
     /// escaping buffer around it, if there is one.
     NotLive(Option<Range<u64>>),
-    /// It lies in this buffer, which has escaped a launch and is not yet freed.
+    /// It lies in this buffer, which is eager or has escaped a launch, and is not yet freed.
     Live(Range<u64>),
 }
 
@@ -104,13 +104,19 @@ impl GraphPool {
 
     /// Whether `address` is the pool's, and whether it is live. It makes no call to the device.
     pub fn find(&self, address: u64) -> AddressState {
-        if let Ok(buffer) = self.pool().live_buffer(address) {
-            return AddressState::Live(Bounds::from(buffer).bytes());
+        if let Ok(bytes) = self.pool().live_bytes(address) {
+            return AddressState::Live(bytes);
         }
         if self.pool().reservation_at(address).is_none() {
             return AddressState::Foreign;
         }
         AddressState::NotLive(self.0.find_buffer(address, 1).ok().map(Bounds::bytes))
+    }
+
+    /// Allocates outside any graph, for the work that follows on `queue`, as `hipMallocAsync` does.
+    /// A size of zero gives 0, which may be freed.
+    pub fn malloc_eager(&self, queue: Queue, alloc: impl Into<Alloc>) -> Result<u64> {
+        self.0.allocate(queue, alloc.into())
     }
 
     /// Frees the live buffer at `address`. Its memory is reused only after its launch, and after the

@@ -35,14 +35,7 @@ impl Stream {
     pub fn malloc_async(&self, alloc: impl Into<Alloc>) -> Result<Address> {
         forbid_in_host_fn("malloc_async")?;
         let alloc: Alloc = alloc.into();
-        let captured = self.capture_slot().record(|tail| {
-            if alloc.size == 0 {
-                return Ok(Address(self.device().memory().empty_buffer()));
-            }
-            let node = tail.add(alloc.clone().into())?;
-            tail.graph.address(node)
-        })?;
-        if let Some(address) = captured {
+        if let Some(address) = self.capture_alloc(&alloc)? {
             return Ok(address);
         }
         if !alloc.peers.is_empty() {
@@ -51,9 +44,33 @@ impl Stream {
         self.allocate_in_order(alloc.size)
     }
 
+    /// As [`Self::malloc_async`], but outside a capture the memory is the pool's too. Graphs use it
+    /// again once it is freed, and the budget and the counters include it.
+    ///
+    /// A size of zero gives a null address, which may be freed.
+    pub fn malloc_eager(&self, alloc: impl Into<Alloc>) -> Result<Address> {
+        forbid_in_host_fn("malloc_eager")?;
+        let alloc: Alloc = alloc.into();
+        match self.capture_alloc(&alloc)? {
+            Some(address) => Ok(address),
+            None => self.device().memory().allocate(self.queue(), alloc).map(Address),
+        }
+    }
+
+    /// Adds an alloc node, if the stream is capturing.
+    fn capture_alloc(&self, alloc: &Alloc) -> Result<Option<Address>> {
+        self.capture_slot().record(|tail| {
+            if alloc.size == 0 {
+                return Ok(Address(self.device().memory().empty_buffer()));
+            }
+            let node = tail.add(alloc.clone().into())?;
+            tail.graph.address(node)
+        })
+    }
+
     /// Frees memory after the work now on the stream. In a capture this adds a free node, so the
     /// memory must be a graph's. Outside one it takes a live graph buffer, or memory from
-    /// [`Self::malloc_async`].
+    /// [`Self::malloc_async`] or [`Self::malloc_eager`].
     pub fn free_async(&self, address: Address) -> Result<()> {
         forbid_in_host_fn("free_async")?;
         let captured = self.capture_slot().record(|tail| match address {

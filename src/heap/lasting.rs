@@ -31,7 +31,8 @@ impl LastingHeap {
         let buffer = plan.add_alloc_at(&[], heap.base(), size)?;
         // ROCm can neither set nor copy across two mappings.
         plan.keep_whole(buffer.node)?;
-        let backing = pool.back(plan.layout()?, &[reservation], BackingOptions::new())?;
+        let backing =
+            pool.back(plan.layout()?, &[reservation], BackingOptions::new().for_a_heap())?;
         // On the caller's queue no event is recorded, so none is left for a device reset to destroy.
         backing.launch(Queue::CALLER, LaunchOptions::new(), || Ok(()))?;
         let lasting = Self { pool: pool.clone(), heap, backing: Some(backing) };

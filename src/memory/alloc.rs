@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::plan::{self, NodeId, Plan};
 
-/// The parameters of an alloc node. A size in bytes converts into this.
+/// The parameters of an alloc node or an eager allocation. A size in bytes converts into this.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Alloc {
@@ -12,7 +12,8 @@ pub struct Alloc {
     pub size: u64,
     /// Other devices that may use the buffer, by number. Naming its own device changes nothing.
     pub peers: Vec<u32>,
-    /// Whether the buffer must lie in a single mapping. That costs memory, so mark few.
+    /// Whether the buffer must lie in a single mapping, as one that is exported or registered with a
+    /// network card must. That costs memory, so mark few.
     pub whole: bool,
     /// Its name in reports.
     pub label: Option<Arc<str>>,

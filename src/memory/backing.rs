@@ -49,6 +49,9 @@ impl<G: Nodes> Flat<'_, G> {
         let first_size = self.plan().buffers().next().map_or(0, |buffer| buffer.size);
         let (mut options, nooks) =
             (self.peer_access.clone().pinned(flags.pinned), self.nooks(&layout));
+        for (buffer, label) in self.plan().labelled_buffers() {
+            options = options.label(buffer, self.plan().free_of(buffer.node).is_none(), label);
+        }
         let may_spread = nooks.is_empty() && !flags.pinned;
         for bytes in nooks {
             layout.set_apart(bytes.start - bytes.start % layout.page_size());

@@ -9,7 +9,7 @@ use super::nook::DeviceNooks;
 use super::spares::Spares;
 use super::{Alloc, Bounds};
 use crate::plan::{Plan, Policy};
-use crate::pool::{Pool, Queue};
+use crate::pool::{EagerRequest, Pool, Queue};
 use crate::unwind::log;
 use crate::{Error, Result};
 
@@ -125,8 +125,8 @@ impl DeviceMemory {
     /// The buffer that contains `address`, if it is live or escapes its graph. Where edited clones
     /// have different buffers there, it is the one that best suits `len` bytes.
     pub(crate) fn find_buffer(&self, address: u64, len: u64) -> Result<Bounds> {
-        match self.pool.live_buffer(address) {
-            Ok(buffer) => Ok(buffer.into()),
+        match self.pool.live_bytes(address) {
+            Ok(bytes) => Ok(Bounds { start: bytes.start, size: bytes.end - bytes.start }),
             Err(error) => self.escapes.find(address, len).ok_or(error),
         }
     }
@@ -141,10 +141,30 @@ impl DeviceMemory {
         self.escapes.starts()
     }
 
+    /// Allocates outside any graph, for the work that follows on `queue`.
+    pub(crate) fn allocate(&self, queue: Queue, alloc: Alloc) -> Result<u64> {
+        self.check_peers(&alloc)?;
+        if alloc.size == 0 {
+            return self.pool.check_awake().map(|()| self.empty_buffer());
+        }
+        let request = EagerRequest {
+            size: alloc.size,
+            peers: self.peers_of(&alloc).collect(),
+            is_private: alloc.whole,
+            needs_one_mapping: self.facts.needs_whole_escapes,
+            label: alloc.label,
+        };
+        self.pool.allocate(queue, request)
+    }
+
     /// Frees a live buffer. Its memory is reused only after its launch, and the work now on `queue`.
     pub(crate) fn free(&self, queue: Queue, address: u64) -> Result<()> {
         if address == 0 && self.has_empty_buffer.load(Relaxed) {
             return Ok(());
+        }
+        // Leniency is for graphs' buffers. An eager one's address soon recurs, so a second free is a fault.
+        if let Some(outcome) = self.pool.free_if_eager(queue, address) {
+            return outcome;
         }
         match self.pool.free(queue, address) {
             Err(Error::NotLive { .. }) if self.lenient_frees => {

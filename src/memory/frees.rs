@@ -55,6 +55,9 @@ impl<W> GraphMemory<W> {
     }
 
     fn foreign_buffer_at(&self, address: u64) -> Result<Bounds> {
+        if self.device.pool().is_eager(address) {
+            return Err(Error::NotGraphMemory { address });
+        }
         let is_inside_own = self.plan.buffer_holding(address, 1).is_some();
         if !is_inside_own {
             let bounds = self.device.find_buffer(address, 1)?;

@@ -53,6 +53,24 @@ impl Allocator {
         unsafe { self.captured(stream, |calls, site| self.0.add_alloc(calls, site, alloc)) }
     }
 
+    /// As [`Self::malloc_async`] in a capture. Outside one, it allocates from the same pool, for the
+    /// work that follows on `stream`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::malloc_async`].
+    pub unsafe fn malloc_eager(&self, stream: RawStream, alloc: impl Into<Alloc>) -> Result<u64> {
+        // SAFETY: the caller's promise.
+        let calls = unsafe { self.0.driver.enter() }?;
+        if calls.capture(stream)?.is_some() {
+            drop(calls);
+            // SAFETY: the caller's promise.
+            return unsafe { self.malloc_async(stream, alloc) };
+        }
+        let queue = self.0.queue(&calls, stream)?.ok_or(Error::WrongDevice { what: "stream" })?;
+        self.0.memory.allocate(queue, alloc.into())
+    }
+
     /// In a capture, adds a free of this graph's buffer or of another's. Outside one, frees a live
     /// buffer after the work now on `stream`; it waits for that work if the stream is another device's.
     ///

@@ -11,6 +11,9 @@ impl Marking<'_> {
     /// Checks a free that the draft refuses. That misses a buffer that has lost its free node, or
     /// lies in a clone made before the original freed it.
     pub(super) fn check_doubtful_free(&self, address: u64) -> Result<()> {
+        if self.allocator.pool().is_eager(address) {
+            return Err(Error::NotGraphMemory { address });
+        }
         let (mut allocs, mut frees) = (0, 0);
         for (_, marker) in self.read_graph()?.markers() {
             match marker.alloc() {

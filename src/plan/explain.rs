@@ -116,6 +116,12 @@ impl Plan {
         self.labels.get(&self.record_of(alloc).ok()?).map(|label| &**label)
     }
 
+    pub(crate) fn labelled_buffers(&self) -> impl Iterator<Item = (Buffer, &Arc<str>)> {
+        let labelled =
+            self.labels.iter().map(|(&record, label)| (self.records[record].buffer, label));
+        labelled.filter(|(buffer, _)| self.record_of(buffer.node).is_ok())
+    }
+
     /// The peak: the heaviest set of buffers that any order of running the nodes keeps live together.
     ///
     /// This is the figure to report, and to judge a footprint by. [`Layout::peak_live_bytes`] counts

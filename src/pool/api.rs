@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::backings::LeasePurpose;
 use super::shared::SharedPool;
-use super::{Counters, Fence, LaunchOptions, PoolOptions, Queue};
+use super::{Counters, Fence, Holder, LaunchOptions, PoolOptions, Queue};
 use crate::Result;
 use crate::backend::VirtualMemory;
 use crate::plan::Buffer;
@@ -44,13 +44,18 @@ impl Pool {
         self.0.with_lease(LeasePurpose::Visit, queue, options, enqueue)
     }
 
-    /// Frees the live buffer at `address`. Its memory is reused only after its launch, and after
-    /// the work now on `queue`.
+    /// Frees the live buffer at `address`, a graph's or an eager one. Its memory is reused only after
+    /// its launch, and after the work now on `queue`.
     pub fn free(&self, queue: Queue, address: u64) -> Result<()> {
-        self.visit(queue, LaunchOptions::new().frees(&[address]), || Ok(())).map(drop)
+        if let Some(outcome) = self.free_if_eager(queue, address) {
+            return outcome;
+        }
+        let addresses = [address];
+        let options = LaunchOptions::new().frees(&addresses);
+        self.0.with_lease(LeasePurpose::Free, queue, options, || Ok(())).map(drop)
     }
 
-    /// The live buffer that contains `address`.
+    /// The graph's live buffer that contains `address`.
     pub fn live_buffer(&self, address: u64) -> Result<Buffer> {
         self.0.lock().live_buffer(address)
     }
@@ -60,13 +65,20 @@ impl Pool {
         self.0.lock().leaks()
     }
 
+    /// Who has the pool's memory, largest first, with all finished work taken into account. Their
+    /// bytes add up to [`Counters::reserved`].
+    pub fn report(&self) -> Result<Vec<Holder>> {
+        self.collect()?;
+        Ok(self.0.lock().holders())
+    }
+
     /// The counters, with all finished work taken into account.
     pub fn counters(&self) -> Result<Counters> {
         self.collect()?;
         let state = self.0.lock();
         let (in_use, reserved) = (state.pages.bytes_in_use(), state.pages.reserved_with_overhead());
         Ok(Counters {
-            mapped: state.pages.used_bytes(),
+            mapped: state.pages.used_bytes() - state.idle_bytes_of_spans_alone(),
             in_use,
             // A launch raises the peaks only once it has succeeded.
             peak_in_use: state.pages.peak_in_use().max(in_use),
@@ -130,6 +142,8 @@ impl Pool {
         let bytes = state.pages.idle_bytes();
         state.shed(0);
         state.forget_cramping();
+        state.forget_idle_slumber();
+        state.forget_bare_spans();
         drop(state);
         self.0.release_overhead();
         self.0.sweep_doomed()?;

@@ -1,10 +1,68 @@
 //! What the library's other layers ask of the pool, beyond its public calls.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::backings::ExportedPiece;
 use super::fences::Unrecorded;
 use super::{Overhead, Pool, Queue};
 use crate::Result;
+use crate::backend::VirtualMemory;
+
+/// A buffer's chunk, which stays under its addresses and serves nobody else until this is dropped.
+#[derive(Debug)]
+#[allow(dead_code, reason = "the tests also build the pool without its clients")]
+pub(crate) struct ExportedMemory {
+    pool: Pool,
+    pub(crate) piece: ExportedPiece,
+}
+
+impl Drop for ExportedMemory {
+    fn drop(&mut self) {
+        self.pool.shared().lock().end_export(&self.piece);
+    }
+}
+
+#[allow(dead_code, reason = "the tests also build the pool without its clients")]
+impl Pool {
+    pub(crate) fn memory(&self) -> &dyn VirtualMemory {
+        self.shared().memory()
+    }
+
+    /// Keeps the memory of the whole, live buffer at `address` as it is.
+    pub(crate) fn keep_for_export(&self, address: u64) -> Result<ExportedMemory> {
+        loop {
+            let mut state = self.shared().lock_awake()?;
+            // A launch under way there may be about to make the buffer live, to free it, or to move it.
+            let reservation = state.addresses.reservation_at(address);
+            if reservation.is_none_or(|it| !state.has_claim_in(it.start)) {
+                let piece = state.begin_export(address)?;
+                return Ok(ExportedMemory { pool: self.clone(), piece });
+            }
+            drop(self.shared().wait_for_change(state));
+        }
+    }
+
+    /// Fails if the pool is paused.
+    pub(crate) fn check_awake(&self) -> Result<()> {
+        self.shared().lock_awake().map(drop)
+    }
+
+    /// Whether `address` is the arena's or an import's, live or not.
+    pub(crate) fn is_eager(&self, address: u64) -> bool {
+        self.shared().lock().arena.contains(address)
+    }
+
+    /// As [`Self::free`], if `address` is the arena's.
+    pub(crate) fn free_if_eager(&self, queue: Queue, address: u64) -> Option<Result<()>> {
+        self.is_eager(address).then(|| self.shared().free_eager(queue, address))
+    }
+
+    /// The bytes of the live buffer that contains `address`: a graph's, an eager or an imported one.
+    pub(crate) fn live_bytes(&self, address: u64) -> Result<Range<u64>> {
+        self.shared().lock().live_bytes(address)
+    }
+}
 
 impl Pool {
     /// Calls `wait`, which must return only when all work on the stream with this id has finished,

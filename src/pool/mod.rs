@@ -22,6 +22,8 @@
 //!   for claims with the turn, so nobody waits for the turn with a claim.
 //! - Nothing is unmapped under unfinished work. So a backing that finds one of its chunks under
 //!   another's live buffer waits for its own work there before it remaps.
+//! - The arena holds its memory as backings too. While it holds one, the fences are the arena's.
+//! - A pause or a resume holds all new claims back, and waits for those that there are.
 //! - Only idle mappings and chunks become garbage. Any thread sweeps garbage, outside the lock, and
 //!   what it fails to remove goes back on the list.
 
@@ -32,9 +34,13 @@ mod pages;
 
 mod addresses;
 
+mod arena;
+
 mod backings;
 
 // The lock around them, and the work on all of them that lets go of it.
+mod eager;
+mod pause;
 mod room;
 mod shared;
 mod sweep;
@@ -50,12 +56,17 @@ mod reservation;
 use std::time::Duration;
 
 pub use api::Pool;
-pub use backings::Backing;
+pub use backings::{Backing, Holder, HolderKind};
+#[allow(unused_imports, reason = "the tests also build the pool without its clients")]
+pub(crate) use eager::{EagerRequest, ImportedMemory};
 #[allow(unused_imports, reason = "the tests also build the pool without its clients")]
 pub(crate) use fences::Fences;
 pub use fences::{Fence, Queue};
+#[allow(unused_imports, reason = "the tests also build the pool without its clients")]
+pub(crate) use internal::ExportedMemory;
 pub use options::{BackingOptions, Counters, LaunchOptions, PoolOptions};
 pub(crate) use pages::Overhead;
+pub use pause::{LiveData, Paused};
 pub use reservation::Reservation;
 
 /// The most mappings that a backing takes beyond its layout's own, to share other backings' chunks.
@@ -70,11 +81,16 @@ struct PoolState {
     pages: pages::PageStore<backings::PieceId>,
     addresses: addresses::AddressSpace<backings::BackingKey>,
     backings: backings::Backings,
+    arena: arena::Arena<backings::BackingKey>,
+    /// A thread is getting the arena more memory, and others that need more wait.
+    arena_is_growing: bool,
+    sleep: pause::Sleep,
     commons: backings::CommonPages,
     free_credit: backings::FreeCredit,
     homes: backings::Homes,
     proofs: fences::Proofs,
     patience: Duration,
+    page_size: u64,
     /// The most bytes that the driver makes one chunk of, unless it must be whole.
     largest_chunk: Option<u64>,
     /// If not, a chunk serves only the piece that it was made for, and is released to serve another.

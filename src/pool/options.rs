@@ -1,7 +1,11 @@
 //! Settings going into the pool, and counters coming out.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::plan::Buffer;
 
 /// The settings of a [`Pool`](super::Pool).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +68,27 @@ pub struct BackingOptions {
     pinned: bool,
     peers: Vec<(Range<u64>, u32)>,
     nooks: Vec<Range<u64>>,
+    labels: Labels,
+    is_for_a_heap: bool,
+}
+
+/// The names that a backing has in reports.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Labels {
+    /// Those of its escaping buffers, by address.
+    outputs: BTreeMap<u64, Arc<str>>,
+    /// That of its largest labelled buffer, with that one's size.
+    largest: Option<(u64, Arc<str>)>,
+}
+
+impl Labels {
+    pub(crate) fn of_output(&self, address: u64) -> Option<Arc<str>> {
+        self.outputs.get(&address).cloned()
+    }
+
+    pub(crate) fn of_graph(&self) -> Option<Arc<str>> {
+        self.largest.as_ref().map(|(_, label)| label.clone())
+    }
 }
 
 impl BackingOptions {
@@ -94,6 +119,30 @@ impl BackingOptions {
     pub(crate) fn nook(mut self, bytes: Range<u64>) -> Self {
         self.nooks.push(bytes);
         self
+    }
+
+    /// Gives one of the layout's buffers a name in reports.
+    pub(crate) fn label(mut self, buffer: Buffer, escapes: bool, label: &Arc<str>) -> Self {
+        if escapes {
+            self.labels.outputs.insert(buffer.address, label.clone());
+        }
+        if self.labels.largest.as_ref().is_none_or(|&(size, _)| size < buffer.size) {
+            self.labels.largest = Some((buffer.size, label.clone()));
+        }
+        self
+    }
+
+    /// Says that the layout is a lasting heap, which a pause saves whatever it is told.
+    pub(crate) fn for_a_heap(self) -> Self {
+        Self { is_for_a_heap: true, ..self }
+    }
+
+    pub(super) fn is_for_a_heap(&self) -> bool {
+        self.is_for_a_heap
+    }
+
+    pub(super) fn labels(&self) -> &Labels {
+        &self.labels
     }
 
     pub(super) fn peers(&self) -> &[(Range<u64>, u32)] {

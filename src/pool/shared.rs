@@ -19,6 +19,7 @@ pub(super) struct SharedPool {
 impl SharedPool {
     pub(super) fn new(memory: Arc<dyn VirtualMemory>, options: PoolOptions) -> Self {
         let mut state = PoolState {
+            page_size: memory.page_size(),
             largest_chunk: memory.largest_chunk(),
             can_alias: memory.can_alias(),
             ..PoolState::default()
@@ -57,7 +58,13 @@ impl SharedPool {
     }
 
     fn shut_down(&self) -> Result<()> {
-        let state = self.lock();
+        let eager_buffers = self.lock().arena.buffers().count();
+        if eager_buffers > 0 {
+            log!(warn, eager_buffers, "never freed");
+            self.memory.synchronize()?;
+        }
+        let mut state = self.lock();
+        state.free_all_eager_buffers();
         let (fences, leaks) = (state.open_fences(), state.leaks());
         drop(state);
         // Each one: a fence's event may lie behind that of another which covers its work.

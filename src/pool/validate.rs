@@ -41,6 +41,7 @@ impl PoolState {
         let sweeping = if self.sweepers > 0 { Sweeping::Yes } else { Sweeping::No };
         self.addresses.validate(sweeping)?;
         self.pages.validate(self.addresses.mapped_chunks(), sweeping)?;
+        self.arena.validate()?;
         self.validate_backings()
     }
 }

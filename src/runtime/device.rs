@@ -127,7 +127,11 @@ impl Device {
     pub fn extent(&self, address: Address) -> Result<Extent> {
         match self.storage(address) {
             Some(storage) => Ok(storage.extent),
-            None => self.memory().find_buffer(address.0, 1).map(Extent::of_buffer),
+            None => {
+                let extent = Extent::of_buffer(self.memory().find_buffer(address.0, 1)?);
+                let is_eager = self.pool().is_eager(address.0);
+                Ok(if is_eager { Extent { class: MemoryClass::Eager, ..extent } } else { extent })
+            }
         }
     }
 
@@ -140,7 +144,7 @@ impl Device {
         self.after_synchronize()
     }
 
-    /// Waits for all work on the device, and frees a live graph buffer or a stream-ordered allocation.
+    /// Waits for all work on the device, and frees a live buffer or a stream-ordered allocation.
     pub fn free(&self, address: Address) -> Result<()> {
         forbid_in_host_fn("free")?;
         self.pool().drain(None, || self.execution().synchronize())?;

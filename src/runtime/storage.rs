@@ -38,6 +38,9 @@ pub enum MemoryClass {
     StreamOrdered,
     /// A graph's alloc node.
     Graph,
+    /// [`Stream::malloc_eager`](super::Stream::malloc_eager) outside a capture, or an
+    /// [`Import`](crate::sharing::Import).
+    Eager,
 }
 
 impl MemoryClass {

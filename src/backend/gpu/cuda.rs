@@ -7,8 +7,8 @@ use super::nodes::Slot;
 use super::{Gpu, Vendor};
 use crate::backend::{BackendKind, Fill, Launch, ModuleSource, Strided, Transfer};
 use crate::driver::{
-    Binding, Context, CudaCopyEnd, CudaCopyParams, CudaKernelParams, CudaMemsetParams, Handle,
-    Purpose, output,
+    Binding, ChunkProperties, Context, CudaCopyEnd, CudaCopyParams, CudaKernelParams,
+    CudaMemsetParams, EXPORTS_FILE_DESCRIPTORS, HAS_RDMA_FOR_CHUNKS, Handle, Purpose, output,
 };
 use crate::{Error, Result};
 
@@ -60,6 +60,18 @@ impl Vendor for Cuda {
             return Vec::new();
         };
         vec![("CUDA driver", format!("{}.{}", version / 1000, version % 1000 / 10))]
+    }
+
+    fn chunk_properties(&self) -> ChunkProperties {
+        let has = |attribute| {
+            // SAFETY: the output is valid.
+            output(|out| unsafe {
+                self.driver().device_attribute(out, attribute, self.0.ordinal as i32)
+            })
+            .is_ok_and(|value| value != 0)
+        };
+        ChunkProperties::of(self.0.ordinal)
+            .shareable(has(EXPORTS_FILE_DESCRIPTORS), has(HAS_RDMA_FOR_CHUNKS))
     }
 
     fn image(&self, source: &ModuleSource) -> Result<Vec<u8>> {

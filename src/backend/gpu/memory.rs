@@ -1,14 +1,16 @@
 //! A GPU's side of [`VirtualMemory`].
 
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
 use super::{Gpu, Vendor};
 use crate::Result;
-use crate::backend::{Access, RawChunk, RawEvent, RawStream, VirtualMemory};
+use crate::backend::rocm::Rocm;
+use crate::backend::{Access, RawChunk, RawEvent, RawStream, Transfer, VirtualMemory};
 use crate::driver::{
-    AccessDescriptor, ChunkProperties, EVENT_DISABLE_TIMING, Location, READ_WRITE, output,
+    AccessDescriptor, EVENT_DISABLE_TIMING, FILE_DESCRIPTOR, Location, READ_WRITE, output,
 };
 
 // SAFETY: each method is the driver's call of the same meaning.
@@ -39,7 +41,7 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
     }
 
     fn create(&self, size: u64) -> Result<RawChunk> {
-        let (driver, properties) = (self.enter()?, ChunkProperties::of(self.ordinal));
+        let (driver, properties) = (self.enter()?, self.chunk_properties);
         // SAFETY: both pointers are valid for the call.
         let chunk = output(|out| unsafe { driver.create_chunk(out, size, &properties, 0) })?;
         self.physical.fetch_add(size, Relaxed);
@@ -120,5 +122,57 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
         let driver = self.enter()?;
         // SAFETY: it takes no arguments.
         unsafe { driver.synchronize_device() }.check()
+    }
+
+    unsafe fn copy_to_host(&self, to: &mut [u8], from: u64) -> Result<()> {
+        let host = to.as_mut_ptr().expose_provenance() as u64;
+        // SAFETY: the caller vouches for the device's end, and the other is borrowed.
+        unsafe { self.copy_and_wait(&Transfer::linear(host, from, to.len() as u64)) }
+    }
+
+    unsafe fn copy_from_host(&self, to: u64, from: &[u8]) -> Result<()> {
+        let host = from.as_ptr().expose_provenance() as u64;
+        // SAFETY: the caller vouches for the device's end, and the other is borrowed.
+        unsafe { self.copy_and_wait(&Transfer::linear(to, host, from.len() as u64)) }
+    }
+
+    unsafe fn export_chunk(&self, chunk: RawChunk, _size: u64) -> Result<OwnedFd> {
+        let (driver, mut descriptor) = (self.enter()?, -1);
+        // SAFETY: the chunk is live, and a descriptor is what the driver writes.
+        unsafe { driver.export_chunk((&raw mut descriptor).cast(), chunk.0, FILE_DESCRIPTOR, 0) }
+            .check()?;
+        // SAFETY: the driver has opened it for us.
+        Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+    }
+
+    fn import_chunk(&self, exported: BorrowedFd<'_>, size: u64) -> Result<RawChunk> {
+        let (driver, mut descriptor) = (self.enter()?, exported.as_raw_fd());
+        let argument = if self.vendor.rocm().is_some_and(Rocm::imports_by_address) {
+            (&raw mut descriptor).cast()
+        } else {
+            std::ptr::without_provenance_mut(descriptor as usize)
+        };
+        // SAFETY: the driver checks the descriptor, and the output is valid.
+        let chunk = output(|out| unsafe { driver.import_chunk(out, argument, FILE_DESCRIPTOR) })?;
+        self.physical.fetch_add(size, Relaxed);
+        Ok(RawChunk(chunk))
+    }
+}
+
+impl<V: Vendor> Gpu<V> {
+    /// Copies on a stream of its own, since the null stream would be ordered with the program's.
+    ///
+    /// # Safety
+    ///
+    /// Both ends are valid during the call.
+    unsafe fn copy_and_wait(&self, transfer: &Transfer) -> Result<()> {
+        let driver = self.enter()?;
+        let stream = self.vendor.create_stream()?;
+        // SAFETY: the caller's promise, and the copy ends below.
+        let enqueued = unsafe { self.vendor.transfer(stream, transfer) };
+        // SAFETY: the stream is ours.
+        let finished = unsafe { driver.synchronize_stream(stream) }.check();
+        // SAFETY: as above.
+        enqueued.and(finished).and(unsafe { self.vendor.destroy_stream(stream) })
     }
 }

@@ -50,6 +50,7 @@ struct Gpu<V: Vendor> {
     device_count: u32,
     name: String,
     page_size: u64,
+    chunk_properties: ChunkProperties,
     /// The bytes of the chunks that the driver has created and not yet released.
     physical: AtomicU64,
     graphs: Mutex<HashMap<Handle, NativeGraph>>,
@@ -64,7 +65,7 @@ impl<V: Vendor> Gpu<V> {
         // SAFETY: the driver writes at most 255 bytes, so the last one stays a terminator.
         unsafe { driver.device_name(name.as_mut_ptr().cast(), 255, ordinal as c_int) }.check()?;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
-        let properties = ChunkProperties::of(ordinal);
+        let properties = vendor.chunk_properties();
         // SAFETY: both pointers are valid for the call.
         let granularity = output(|out| unsafe { driver.granularity(out, &properties, 0) })?;
         Ok(Self {
@@ -73,6 +74,7 @@ impl<V: Vendor> Gpu<V> {
             device_count,
             name: name.to_string_lossy().into_owned(),
             page_size: PAGE_SIZE.max(granularity),
+            chunk_properties: properties,
             physical: AtomicU64::new(0),
             graphs: Mutex::default(),
         })

@@ -7,7 +7,9 @@ use super::nodes::Slot;
 use crate::Result;
 use crate::backend::rocm::Rocm;
 use crate::backend::{BackendKind, Fill, Launch, ModuleSource, Transfer};
-use crate::driver::{AccessDescriptor, Binding, Context, Handle, STREAM_NON_BLOCKING, output};
+use crate::driver::{
+    AccessDescriptor, Binding, ChunkProperties, Context, Handle, STREAM_NON_BLOCKING, output,
+};
 
 /// One vendor's part of one device.
 ///
@@ -33,6 +35,9 @@ pub(super) trait Vendor: Send + Sync + 'static {
 
     /// The versions of the driver's parts, each with its name.
     fn versions(&self) -> Vec<(&'static str, String)>;
+
+    /// What its chunks are made with: any may come to lie under a buffer that is shared.
+    fn chunk_properties(&self) -> ChunkProperties;
 
     /// The module's code as `load_module` takes it.
     fn image(&self, source: &ModuleSource) -> Result<Vec<u8>>;

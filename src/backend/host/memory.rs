@@ -1,16 +1,17 @@
 //! Chunks as ranges of one sparse memfd, mapped into reservations with mmap.
 //!
-//! One file for each chunk would run out of descriptors at a few GiB.
+//! One file for each chunk would run out of descriptors at a few GiB. An exported chunk is a new
+//! descriptor of that file, whose position is the chunk's start.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ops::Range;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use rustix::fs::{self, FallocateFlags, MemfdFlags};
+use rustix::fs::{self, FallocateFlags, FileType, MemfdFlags, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
@@ -18,6 +19,9 @@ use crate::backend::RawChunk;
 use crate::{Error, Result, hip_code};
 
 const RESERVED: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
+
+/// A chunk's handle is its offset in the file. With this bit, it is the number of an import instead.
+const IMPORTED: u64 = 1 << 63;
 
 /// The kernel's memory areas that all host devices of this process take, at most.
 static AREAS: AtomicU64 = AtomicU64::new(0);
@@ -72,6 +76,8 @@ pub(super) struct HostMemory {
     /// Where the next chunk starts. Offsets are never reused: holes cost nothing.
     next_offset: Mutex<u64>,
     mappings: Mutex<BTreeMap<u64, MappedPages>>,
+    /// The file and the offset of each imported chunk, by its handle.
+    imports: Mutex<BTreeMap<u64, (OwnedFd, u64)>>,
 }
 
 /// The areas that a mapping adds: itself and a split gap, less one for each mapped neighbour.
@@ -90,6 +96,7 @@ impl HostMemory {
             capacity,
             next_offset: Mutex::new(0),
             mappings: Mutex::default(),
+            imports: Mutex::default(),
         })
     }
 
@@ -139,8 +146,34 @@ impl HostMemory {
     }
 
     pub(super) fn release(&self, chunk: RawChunk, size: u64) -> Result<()> {
+        if self.imports.lock().remove(&chunk.0).is_some() {
+            return Ok(());
+        }
         let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         fs::fallocate(&self.file, punch, chunk.0, size).map_err(failed("punching a hole"))
+    }
+
+    pub(super) fn export(&self, chunk: RawChunk) -> Result<OwnedFd> {
+        // A duplicate would share its position with every other export.
+        let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let file = fs::open(path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
+        let file = file.map_err(failed("opening the memory's file"))?;
+        fs::seek(&file, SeekFrom::Start(chunk.0)).map_err(failed("lseek"))?;
+        Ok(file)
+    }
+
+    pub(super) fn import(&self, exported: BorrowedFd<'_>, size: u64) -> Result<RawChunk> {
+        let status = fs::fstat(exported).map_err(failed("fstat"))?;
+        let is_a_file = FileType::from_raw_mode(status.st_mode) == FileType::RegularFile;
+        let has_the_chunk =
+            |&offset: &u64| is_a_file && offset.saturating_add(size) <= status.st_size as u64;
+        let Some(offset) = fs::tell(exported).ok().filter(has_the_chunk) else {
+            return Err(Error::invalid("handle", "its memory is not the host back end's"));
+        };
+        let file = rustix::io::fcntl_dupfd_cloexec(exported, 0).map_err(failed("dup"))?;
+        let handle = IMPORTED | file.as_raw_fd() as u64;
+        self.imports.lock().insert(handle, (file, offset));
+        Ok(RawChunk(handle))
     }
 
     pub(super) unsafe fn map(&self, address: u64, size: u64, chunk: RawChunk) -> Result<()> {
@@ -148,8 +181,13 @@ impl HostMemory {
         let areas = areas_of(&mappings, &(address..address + size));
         take_areas(areas)?;
         let (at, flags) = (pointer(address), MapFlags::SHARED | MapFlags::FIXED);
+        let imports = self.imports.lock();
+        let (file, offset) = match imports.get(&chunk.0) {
+            Some((file, offset)) => (file.as_fd(), *offset),
+            None => (self.file.as_fd(), chunk.0),
+        };
         // SAFETY: the caller owns the range, and nothing is mapped there.
-        unsafe { mm::mmap(at, size as usize, ProtFlags::empty(), flags, &self.file, chunk.0) }
+        unsafe { mm::mmap(at, size as usize, ProtFlags::empty(), flags, file, offset) }
             .inspect_err(|_| return_areas(areas))
             .map_err(failed("mmap"))?;
         mappings.insert(address, MappedPages { end: address + size, devices: Vec::new() });

@@ -6,6 +6,7 @@ mod streams;
 mod work;
 
 use std::collections::HashMap;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -233,5 +234,27 @@ unsafe impl VirtualMemory for Host {
     fn synchronize(&self) -> Result<()> {
         self.streams.wait_for_all();
         Ok(())
+    }
+
+    unsafe fn copy_to_host(&self, to: &mut [u8], from: u64) -> Result<()> {
+        let from = std::ptr::with_exposed_provenance(from as usize);
+        // SAFETY: the caller names mapped bytes that no work is using.
+        unsafe { std::ptr::copy_nonoverlapping(from, to.as_mut_ptr(), to.len()) };
+        Ok(())
+    }
+
+    unsafe fn copy_from_host(&self, to: u64, from: &[u8]) -> Result<()> {
+        let to = std::ptr::with_exposed_provenance_mut(to as usize);
+        // SAFETY: the caller names mapped bytes that no work is using.
+        unsafe { std::ptr::copy_nonoverlapping(from.as_ptr(), to, from.len()) };
+        Ok(())
+    }
+
+    unsafe fn export_chunk(&self, chunk: RawChunk, _size: u64) -> Result<OwnedFd> {
+        self.memory.export(chunk)
+    }
+
+    fn import_chunk(&self, exported: BorrowedFd<'_>, size: u64) -> Result<RawChunk> {
+        self.memory.import(exported, size)
     }
 }

@@ -46,6 +46,11 @@ pub(crate) struct Rocm {
 }
 
 impl Rocm {
+    /// Before 7.1, `hipMemImportFromShareableHandle` takes the address of a descriptor, and not its value.
+    pub(crate) fn imports_by_address(self) -> bool {
+        (self.major, self.minor) < (7, 1)
+    }
+
     /// 6.4 crashes launching a graph on several streams, if two of them share a hardware queue with
     /// the launch's. A stream of another priority never does.
     pub(crate) fn needs_detour_for_branches(self) -> bool {

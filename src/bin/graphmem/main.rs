@@ -3,6 +3,7 @@
 mod chain;
 mod compare;
 mod doctor;
+mod eagerly;
 mod explain;
 mod files;
 #[path = "../../../kernels/pattern.rs"]
@@ -38,7 +39,7 @@ struct Arguments {
 enum Command {
     /// Lay out a trace's buffers and report the memory they take; needs no device
     Plan(plan::Arguments),
-    /// Run a trace as a graph, and check that no buffer is overwritten
+    /// Run a trace as a graph or on a stream, and check that no buffer is overwritten
     Replay(replay::Arguments),
     /// Test a device, and print its versions and the restrictions in force
     Doctor(doctor::Arguments),

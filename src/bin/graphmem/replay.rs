@@ -15,6 +15,7 @@ use serde::Serialize;
 use crate::Outcome;
 use crate::chain::add_trace;
 use crate::compare::Comparison;
+use crate::eagerly::Eagerly;
 use crate::files::read_trace;
 use crate::pattern::Pattern;
 use crate::progress::Progress;
@@ -27,7 +28,13 @@ pub(crate) struct Arguments {
     /// Where to run; auto takes a GPU if there is one, else the host
     #[arg(long, value_name = "auto|host|cuda|hip", default_value = "auto")]
     backend: BackendKind,
-    /// How many times to launch the graph
+    /// Run it as a graph, as allocations and frees on a stream, or as both in turn
+    #[arg(long, value_enum, default_value_t = Mode::Graph)]
+    mode: Mode,
+    /// The most memory that the pool may hold
+    #[arg(long, value_name = "BYTES")]
+    budget: Option<u64>,
+    /// How many times to run it
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     launches: u32,
     /// Also run the graph on the vendor's own memory nodes, and show both
@@ -38,14 +45,32 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Graph,
+    Eager,
+    Both,
+}
+
+impl Mode {
+    /// The rounds that may make memory calls. Eager work and a graph each cut up the other's chunks once.
+    fn cold_rounds(self) -> u32 {
+        if self == Self::Both { 2 } else { 1 }
+    }
+}
+
 #[derive(Serialize)]
 struct ReplayReport {
     #[serde(flatten)]
     footprint: Footprint,
     backend: &'static str,
     device: String,
+    mode: Mode,
     launches: u32,
+    /// At the end, and at the most.
     reserved_bytes: Bytes,
+    peak_reserved_bytes: Bytes,
     /// How far the driver's free-memory figure fell over the launches, and rose again at a trim.
     /// The host has no such figure of its own.
     driver_taken_bytes: Option<Bytes>,
@@ -59,8 +84,17 @@ struct ReplayReport {
 impl Display for ReplayReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "back end    {} ({})", self.backend, self.device)?;
-        write!(f, "{}", self.footprint)?;
-        writeln!(f, "reserved    {}", self.reserved_bytes)?;
+        if self.mode == Mode::Eager {
+            writeln!(f, "buffers     {}", self.footprint.buffers)?;
+            writeln!(f, "peak live   {}", self.footprint.peak_live_bytes)?;
+        } else {
+            write!(f, "{}", self.footprint)?;
+        }
+        write!(f, "reserved    {}", self.reserved_bytes)?;
+        if self.peak_reserved_bytes.0 > self.reserved_bytes.0 {
+            write!(f, " (at most {})", self.peak_reserved_bytes)?;
+        }
+        writeln!(f)?;
         if let (Some(taken), Some(returned)) = (self.driver_taken_bytes, self.driver_returned_bytes)
         {
             writeln!(
@@ -68,11 +102,18 @@ impl Display for ReplayReport {
                 "driver      free memory fell by {taken}, and a trim gave back {returned}"
             )?;
         }
-        writeln!(
-            f,
-            "launches    {}, with {} memory calls after the first",
-            self.launches, self.warm_memory_calls
-        )?;
+        let (rounds, calls) = (self.launches, self.warm_memory_calls);
+        match self.mode {
+            Mode::Graph => {
+                writeln!(f, "launches    {rounds}, with {calls} memory calls after the first")
+            }
+            Mode::Eager => {
+                writeln!(f, "rounds      {rounds}, with {calls} memory calls after the first")
+            }
+            Mode::Both => {
+                writeln!(f, "rounds      {rounds}, with {calls} memory calls after the second")
+            }
+        }?;
         writeln!(f, "corrupt     {} buffers", self.corrupt_buffers)?;
         let Some(both) = &self.compare else { return Ok(()) };
         write!(f, "\n{:>26}{:>14}\n{both}", "graphmem", self.backend)
@@ -80,6 +121,9 @@ impl Display for ReplayReport {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Outcome<()> {
+    if arguments.compare && arguments.mode != Mode::Graph {
+        return Err("--compare sets graphs side by side, so it needs --mode graph".into());
+    }
     let progress = Progress::new();
     let trace = read_trace(&arguments.trace, &progress)?;
     progress.stage("opening the device");
@@ -88,7 +132,9 @@ pub(crate) fn run(arguments: &Arguments) -> Outcome<()> {
         return Err("--compare needs a GPU: the host has no memory nodes of a vendor".into());
     }
     let bench = Bench::new(&backend, trace.rows().len())?;
-    let mut report = replay(&bench, &trace, arguments.launches, &progress)?;
+    let pool = bench.device.pool();
+    pool.set_options(pool.options().budget(arguments.budget.unwrap_or(u64::MAX)))?;
+    let mut report = replay(&bench, &trace, arguments, &progress)?;
     if arguments.compare {
         progress.stage("comparing with the vendor's memory nodes");
         report.compare = Some(Comparison::run(&bench, &trace, arguments.launches)?);
@@ -141,9 +187,10 @@ impl Bench {
 fn replay(
     bench: &Bench,
     trace: &Trace,
-    launches: u32,
+    arguments: &Arguments,
     progress: &Progress,
 ) -> Result<ReplayReport> {
+    let Arguments { mode, launches, .. } = *arguments;
     let Bench { device, stream, memory_calls, .. } = bench;
     let backend = device.backend();
     progress.stage(format!("building a graph of {} buffers", trace.rows().len()));
@@ -155,14 +202,21 @@ fn replay(
     let (free_before, mut cold_calls) = (backend.free_bytes()?, 0);
     for launch in 1..=launches {
         progress.stage(format!("launch {launch} of {launches}"));
-        exec.launch(stream)?;
-        if launch == 1 {
+        if mode != Mode::Graph {
+            // SAFETY: as above.
+            unsafe { add_trace(&mut Eagerly(stream), trace, &bench.pattern, flags) }?;
+        }
+        if mode != Mode::Eager {
+            exec.launch(stream)?;
+        }
+        if launch <= mode.cold_rounds() {
             cold_calls = memory_calls.load(Relaxed);
         }
         stream.synchronize()?;
     }
     let warm_memory_calls = memory_calls.load(Relaxed) - cold_calls;
     let (reserved, free_during) = (backend.physical_bytes()?, backend.free_bytes()?);
+    let peak_reserved = device.pool().counters()?.peak_reserved;
     device.pool().trim()?;
     let free_after = backend.free_bytes()?;
 
@@ -172,8 +226,10 @@ fn replay(
         footprint: Footprint::new(trace, exec.layout()),
         backend: backend.kind().name(),
         device: backend.device_name(),
+        mode,
         launches,
         reserved_bytes: Bytes(reserved),
+        peak_reserved_bytes: Bytes(peak_reserved),
         driver_taken_bytes: rise_to(free_before),
         driver_returned_bytes: rise_to(free_after),
         corrupt_buffers: bench.count_flags()?,

@@ -1,5 +1,6 @@
 //! The back end as the pool sees it: placeholders give way to the pool, and loans hold it up.
 
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
@@ -156,5 +157,24 @@ unsafe impl VirtualMemory for Placeholders {
 
     fn synchronize(&self) -> Result<()> {
         self.backend.synchronize()
+    }
+
+    unsafe fn copy_to_host(&self, to: &mut [u8], from: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.copy_to_host(to, from) }
+    }
+
+    unsafe fn copy_from_host(&self, to: u64, from: &[u8]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.copy_from_host(to, from) }
+    }
+
+    unsafe fn export_chunk(&self, chunk: RawChunk, size: u64) -> Result<OwnedFd> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.export_chunk(chunk, size) }
+    }
+
+    fn import_chunk(&self, exported: BorrowedFd<'_>, size: u64) -> Result<RawChunk> {
+        self.backend.import_chunk(exported, size)
     }
 }

@@ -20,9 +20,12 @@ impl PoolState {
         self.backings[buffer.backing].layout.escapes()[buffer.index.0]
     }
 
-    /// The live buffer that contains all of `range`.
+    /// The graph's live buffer that contains all of `range`.
     pub(super) fn find_live(&self, range: &Range<u64>) -> Result<EscapeId> {
         let address = range.start;
+        if self.arena.contains(address) {
+            return Err(Error::NotGraphMemory { address });
+        }
         let Some(found) = self.live_at(address) else {
             return Err(match self.addresses.reservation_at(address) {
                 Some(_) => Error::NotLive { address },
@@ -37,12 +40,30 @@ impl PoolState {
         Ok(found)
     }
 
-    /// A live buffer is always mapped, so the mapping at an address says whose it could be.
+    /// A live buffer is mapped unless the pool is paused, so the mapping says whose it could be.
     fn live_at(&self, address: u64) -> Option<EscapeId> {
-        let backing = self.addresses.mapping_at(address)?.owner();
-        let record = &self.backings[backing];
-        let mut buffers = escapes_touching(&record.layout, &(address..address + 1));
-        buffers.find(|&index| record.live.is_live(index)).map(|index| EscapeId { backing, index })
+        let live_in = |backing| {
+            let record = &self.backings[backing];
+            let mut buffers = escapes_touching(&record.layout, &(address..address + 1));
+            buffers
+                .find(|&index| record.live.is_live(index))
+                .map(|index| EscapeId { backing, index })
+        };
+        if self.sleep.is_awake() {
+            return live_in(self.addresses.mapping_at(address)?.owner());
+        }
+        let reservation = self.addresses.reservation_at(address)?;
+        self.addresses.occupants(reservation.start).iter().copied().find_map(live_in)
+    }
+
+    /// The bytes of the live buffer of any kind that contains `address`.
+    pub(crate) fn live_bytes(&self, address: u64) -> Result<Range<u64>> {
+        if self.arena.contains(address) {
+            let (start, buffer) =
+                self.arena.buffer_at(address).ok_or(Error::NotLive { address })?;
+            return Ok(start..start + buffer.size);
+        }
+        self.live_buffer(address).map(|buffer| bytes_of(&buffer))
     }
 
     pub(crate) fn live_buffer(&self, address: u64) -> Result<Buffer> {
@@ -55,6 +76,7 @@ impl PoolState {
         self.addresses.occupants(reservation.start).iter().any(|&key| {
             let record = &self.backings[key];
             let found = record.escape_at(address);
+            let found = found.filter(|_| !record.is_span());
             found.is_some_and(|index| !record.status.is_destroyed() || record.live.is_live(index))
         })
     }
@@ -75,7 +97,10 @@ impl PoolState {
         }
     }
 
-    fn live_buffers_of(&self, is_wanted: impl Fn(&BackingRecord) -> bool) -> Vec<EscapeId> {
+    pub(super) fn live_buffers_of(
+        &self,
+        is_wanted: impl Fn(&BackingRecord) -> bool,
+    ) -> Vec<EscapeId> {
         let mut buffers = Vec::new();
         for (backing, record) in self.backings.all().filter(|(_, record)| is_wanted(record)) {
             buffers.extend(record.live.iter().map(|index| EscapeId { backing, index }));

@@ -80,6 +80,10 @@ impl PoolState {
             claim.earlier.add_all(self.backings[visited].work.launches());
             self.backings.claim(visited);
         }
+        for bytes in claim.visits.eager_buffers() {
+            claim.earlier.extend(self.arena.hazards().on(bytes));
+            self.arena.begin_visit(bytes.start);
+        }
         Ok(())
     }
 
@@ -122,6 +126,9 @@ impl PoolState {
         }
         for &visited in claim.visits.backings() {
             self.backings.end_claim(visited);
+        }
+        for bytes in claim.visits.eager_buffers() {
+            self.arena.end_visit(bytes.start);
         }
     }
 }

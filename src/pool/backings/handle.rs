@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::commons::Nooks;
 use super::status::Activity;
-use super::{BackingKey, BackingRecord, LeasePurpose, PieceId};
+use super::{BackingKey, BackingRecord, LeasePurpose, PieceId, Role};
 use crate::plan::Layout;
 use crate::pool::addresses::PeerRanges;
 use crate::pool::fences::Fences;
@@ -37,7 +37,11 @@ impl Pool {
         let (layout, pinned) = (Arc::new(layout), options.is_pinned());
         let nooks = Nooks::new(&layout, options.nooks());
         let peers = PeerRanges::new(options.peers().to_vec());
-        let record = BackingRecord::new(layout.clone(), bases, peers, nooks);
+        let mut record = BackingRecord::new(layout.clone(), bases, peers, nooks);
+        record.labels = options.labels().clone();
+        if options.is_for_a_heap() {
+            record.role = Role::Heap;
+        }
         let key = self.shared().lock().add_handle(record, pinned)?;
         Ok(Backing { pool: self.shared().clone(), key, layout, pinned })
     }
@@ -141,7 +145,7 @@ impl PoolState {
         })
     }
 
-    fn remove_handle(&mut self, key: BackingKey, pinned: bool) {
+    pub(super) fn remove_handle(&mut self, key: BackingKey, pinned: bool) {
         let status = &mut self.backings[key].status;
         let was_anchored = status.is_anchored();
         status.remove_handle(pinned);

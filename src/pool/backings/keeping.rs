@@ -1,4 +1,4 @@
-//! Chunks that outlast a launch, because a live buffer lies on them or their backing is anchored.
+//! Chunks that outlast a launch, because a live buffer lies on them, or they are pinned or exported.
 //!
 //! Whatever changes [`BackingRecord::keeps`] goes through here, so that the page store always knows
 //! which chunks are kept.
@@ -76,7 +76,7 @@ impl PoolState {
     }
 
     /// A piece that is no longer kept has its chunks on lease, until the work on them ends.
-    fn update_keeping(&mut self, piece: PieceId) {
+    pub(super) fn update_keeping(&mut self, piece: PieceId) {
         let (record, index) = (&mut self.backings[piece.backing], piece.index);
         let (keeps, size) = (record.keeps(index), record.piece(index).size);
         if keeps == record.kept.contains(index) {
@@ -105,11 +105,20 @@ impl PoolState {
 
     /// The bytes that others than this backing would hold even if all work ended.
     pub(super) fn kept_by_others(&self, key: BackingKey) -> u64 {
-        let claimed = self.backings.claimed().iter().filter(|&&other| other != key);
-        let unsure = claimed.map(|&other| &self.backings[other]).filter(|it| !it.is_sure_to_keep());
-        let unsure_bytes: u64 = unsure.map(|record| record.kept.bytes).sum();
         let own_bytes = self.backings[key].kept.bytes + self.kept_in_common(key);
         // A common page may be in more than one of these.
-        self.pages.kept_bytes().saturating_sub(own_bytes + unsure_bytes)
+        self.pages.kept_bytes().saturating_sub(own_bytes + self.unsure_bytes(Some(key)))
+    }
+
+    /// The bytes that would be held even if all work ended.
+    pub(crate) fn kept_for_sure(&self) -> u64 {
+        self.pages.kept_bytes().saturating_sub(self.unsure_bytes(None))
+    }
+
+    /// The kept bytes that launches under way may be about to give up.
+    fn unsure_bytes(&self, except: Option<BackingKey>) -> u64 {
+        let claimed = self.backings.claimed().iter().filter(|&&key| Some(key) != except);
+        let unsure = claimed.map(|&key| &self.backings[key]).filter(|it| !it.is_sure_to_keep());
+        unsure.map(|record| record.kept.bytes).sum()
     }
 }

@@ -1,7 +1,7 @@
 //! A launch from start to end: claim, map, enqueue, fence.
 
 use super::claim::Claim;
-use super::{LeasePurpose, LeaseRequest};
+use super::{BackingKey, LeasePurpose, LeaseRequest};
 use crate::Result;
 use crate::pool::fences::Unrecorded;
 use crate::pool::shared::SharedPool;
@@ -34,22 +34,21 @@ impl SharedPool {
         options: LaunchOptions<'_>,
         enqueue: impl FnOnce() -> Result<()>,
     ) -> Result<Fence> {
-        let mut request = LeaseRequest {
-            purpose,
-            queue,
-            options,
-            driver_limit: None,
-            polled: false,
-            patient: true,
-            queue_has_finished: false,
-            has_turn: false,
-        };
-        let mut lease =
-            Lease { pool: self, claim: Claim::new(purpose), stage: LeaseStage::Unclaimed };
+        let (mut lease, mut request) = Lease::new(self, purpose, queue, options);
         let outcome = lease.begin(&mut request).and_then(|()| lease.run(queue, enqueue));
         // A subscriber may call the pool, so the claim ends first.
         drop(lease);
+        let outcome = outcome.map_err(|error| self.naming_holders(error));
         outcome.inspect_err(|error| log!(debug, %error, "failure"))
+    }
+
+    /// Gets the memory of a span, for work on `queue`. It enqueues nothing, not even a wait.
+    pub(crate) fn hold(&self, span: BackingKey, queue: Queue) -> Result<()> {
+        let purpose = LeasePurpose::Hold(span);
+        let (mut lease, mut request) = Lease::new(self, purpose, queue, LaunchOptions::new());
+        lease.begin(&mut request)?;
+        self.lock().commit_hold(span);
+        Ok(())
     }
 
     fn warn_of_ignored_free(&self, address: u64) {
@@ -63,7 +62,27 @@ impl SharedPool {
     }
 }
 
-impl Lease<'_> {
+impl<'a> Lease<'a> {
+    #[inline]
+    fn new<'r>(
+        pool: &'a SharedPool,
+        purpose: LeasePurpose,
+        queue: Queue,
+        options: LaunchOptions<'r>,
+    ) -> (Self, LeaseRequest<'r>) {
+        let request = LeaseRequest {
+            purpose,
+            queue,
+            options,
+            driver_limit: None,
+            polled: false,
+            patient: true,
+            queue_has_finished: false,
+            has_turn: false,
+        };
+        (Self { pool, claim: Claim::new(purpose), stage: LeaseStage::Unclaimed }, request)
+    }
+
     /// Claims and maps. If the driver runs out of memory, it tries again under a lower limit.
     fn begin(&mut self, request: &mut LeaseRequest<'_>) -> Result<()> {
         let mut turn = Turn::new(self.pool);

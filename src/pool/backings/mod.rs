@@ -9,6 +9,8 @@
 //! | Giving them up, once the work has ended | `retire`, unless `keeping` says that they stay |
 //!
 //! `commons` has the pages that many hold at once, and `reuse` hands a backing on to another graph.
+//! `spans` makes the arena's memory out of backings, `exports` keeps pieces for other processes,
+//! `slumber` takes all chunks away and puts them back, and `holders` says who has what.
 //!
 //! No step visits the chunks that other backings keep, or the backings that have settled. So a
 //! launch costs the same however many buffers are live.
@@ -18,7 +20,9 @@ mod buffers;
 mod choice;
 mod claim;
 mod commons;
+mod exports;
 mod handle;
+mod holders;
 mod homes;
 mod keeping;
 mod lease;
@@ -29,6 +33,8 @@ mod remap;
 mod request;
 mod retire;
 mod reuse;
+mod slumber;
+mod spans;
 mod status;
 mod steal;
 mod table;
@@ -43,7 +49,9 @@ use std::sync::Arc;
 
 pub(crate) use self::commons::CommonPages;
 use self::commons::Nooks;
+pub(crate) use self::exports::ExportedPiece;
 pub use self::handle::Backing;
+pub use self::holders::{Holder, HolderKind};
 pub(crate) use self::homes::Homes;
 use self::homes::StreamHistory;
 use self::keeping::KeptPieces;
@@ -51,12 +59,15 @@ pub(crate) use self::outputs::FreeCredit;
 use self::outputs::OutputHistory;
 use self::piece_set::PieceSet;
 pub(crate) use self::request::LeasePurpose;
+pub(crate) use self::slumber::ChunkMemo;
+pub(crate) use self::spans::span_layout;
 use self::status::BackingStatus;
 pub(crate) use self::table::Backings;
 use self::tiling::Tiling;
 pub(crate) use self::wait::PATIENT_POLL;
 use self::work::WorkFences;
 use super::addresses::{EscapeIndex, LiveBuffers, PeerRanges, PieceIndex};
+use super::options::Labels;
 use super::{Fence, LaunchOptions, Queue};
 use crate::plan::{Layout, Piece};
 
@@ -93,10 +104,22 @@ struct LeaseRequest<'a> {
     has_turn: bool,
 }
 
+/// What a backing is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Graph,
+    /// An in-kernel heap that lasts. Its metadata must survive a pause.
+    Heap,
+    /// Some of the arena's pages.
+    Span,
+}
+
 /// The pool's record of a layout. All [`Backing`]s of equal layouts share one, and it outlasts them
 /// while it has unfinished work or a live buffer.
 pub(crate) struct BackingRecord {
     layout: Arc<Layout>,
+    role: Role,
+    labels: Labels,
     peers: PeerRanges,
     nooks: Nooks,
     /// The bases of the reservations that the layout lies in, in order.
@@ -108,6 +131,8 @@ pub(crate) struct BackingRecord {
     streams: StreamHistory,
     work: WorkFences,
     kept: KeptPieces,
+    /// The piece of each export.
+    exports: Vec<PieceIndex>,
     /// The pieces that may have chunks to give up when its work ends. None of them is kept.
     to_retire: PieceSet,
 }
@@ -116,6 +141,9 @@ impl BackingRecord {
     fn new(layout: Arc<Layout>, reservations: Vec<u64>, peers: PeerRanges, nooks: Nooks) -> Self {
         let pieces = layout.pieces().len();
         Self {
+            role: Role::Graph,
+            labels: Labels::default(),
+            exports: Vec::new(),
             peers,
             nooks,
             reservations,
@@ -155,6 +183,6 @@ impl BackingRecord {
 
     /// Whether the piece's chunks stay with it for a time that no fence ends.
     fn keeps(&self, piece: PieceIndex) -> bool {
-        self.status.is_anchored() || self.live.any_live_on(piece)
+        self.is_fixed(piece) || self.live.any_live_on(piece)
     }
 }

@@ -54,6 +54,9 @@ impl BackingRecord {
         users: &BTreeSet<PieceId>,
         backings: &Backings,
     ) -> bool {
+        if self.is_span() && backings.any_span(users) {
+            return true;
+        }
         let has_output = |user: &PieceId| backings[user.backing].live.any_on(user.index);
         // A promised chunk has one user, unless the pool has been at its limit.
         let is_promised = |user: &PieceId| backings[user.backing].outputs.is_promised;
@@ -101,7 +104,8 @@ impl PoolState {
 
     /// The backing's buffers have become live for the first time.
     pub(super) fn note_first_launch(&mut self, key: BackingKey) {
-        if !self.backings[key].layout.escapes().is_empty() {
+        let record = &self.backings[key];
+        if !record.layout.escapes().is_empty() && !record.is_span() {
             self.free_credit.0 = self.free_credit.0.saturating_sub(1);
         }
     }

@@ -36,16 +36,16 @@ impl PoolState {
         found
     }
 
-    /// Refuses to displace a pinned graph.
+    /// Refuses to displace a pinned graph, or an exported buffer.
     pub(super) fn check_evictable(&self, mapping: &Mapping<BackingKey>) -> Result<(), Error> {
-        if self.backings[mapping.owner()].status.is_anchored() {
+        if self.backings[mapping.owner()].is_fixed(self.piece_of(mapping).index) {
             return Err(Error::Pinned { address: mapping.address() });
         }
         Ok(())
     }
 
     /// Whether a launch under way concerns a backing in this reservation.
-    pub(super) fn has_claim_in(&self, reservation: u64) -> bool {
+    pub(crate) fn has_claim_in(&self, reservation: u64) -> bool {
         self.backings.claimed().iter().any(|&key| self.backings[key].lies_in(reservation))
     }
 

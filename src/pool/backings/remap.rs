@@ -72,7 +72,7 @@ impl SharedPool {
         }
     }
 
-    fn create_chunks(&self, uncreated: &[ChunkKey], panics: &Deferred) -> Result<()> {
+    pub(super) fn create_chunks(&self, uncreated: &[ChunkKey], panics: &Deferred) -> Result<()> {
         if uncreated.is_empty() {
             return Ok(());
         }
@@ -92,7 +92,16 @@ impl SharedPool {
     }
 
     fn map_tiles(&self, key: BackingKey, panics: &Deferred) -> Result<()> {
-        let mut mappings = self.lock().missing_mappings(key);
+        let mappings = self.lock().missing_mappings(key);
+        self.make_mappings(mappings, panics)
+    }
+
+    /// Their owner must be claimed, and their addresses swept.
+    pub(super) fn make_mappings(
+        &self,
+        mut mappings: NewMappings<BackingKey>,
+        panics: &Deferred,
+    ) -> Result<()> {
         // SAFETY: the claim keeps the chunks alive and relatives away, and the addresses were swept.
         let outcome = unsafe { mappings.make(self.memory(), panics) };
         let state = &mut *self.lock();

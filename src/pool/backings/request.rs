@@ -11,15 +11,19 @@ pub(crate) enum LeasePurpose {
     Launch(BackingKey),
     /// Mapping a backing's memory.
     Upload(BackingKey),
-    /// Work that is no graph, on live buffers: a copy, or a free.
+    /// Getting the memory of one of the arena's spans.
+    Hold(BackingKey),
+    /// Work that is no graph, on live buffers: a copy, say. It may free them too.
     Visit,
+    /// A free with no work, which needs no memory under its buffer.
+    Free,
 }
 
 impl LeasePurpose {
     pub(super) fn backing(self) -> Option<BackingKey> {
         match self {
-            Self::Launch(key) | Self::Upload(key) => Some(key),
-            Self::Visit => None,
+            Self::Launch(key) | Self::Upload(key) | Self::Hold(key) => Some(key),
+            Self::Visit | Self::Free => None,
         }
     }
 
@@ -33,6 +37,8 @@ pub(super) enum Setback {
     Refuse(Error),
     /// The answer may depend on fences that nobody has polled.
     Poll,
+    /// The same, with these fences too.
+    PollAlso(Fences),
     /// Another thread's claim, or its turn, must end.
     WaitForClaim,
     /// The same, but for memory that other launches may keep taking first.

@@ -8,10 +8,24 @@ use crate::pool::{Fence, PoolState};
 use crate::sync::{self, MutexGuard, Safeguard};
 
 impl SharedPool {
-    /// Polls every open fence, retires what has finished, and returns with the lock held.
+    /// Finds all the memory that is idle by now, and returns with the lock held.
     pub(crate) fn poll_and_retire(&self) -> Result<MutexGuard<'_, PoolState>> {
+        let mut state = self.lock();
+        state.let_go_of_empty_spans();
+        self.poll_from(state)
+    }
+
+    /// The same, but the arena goes on holding its empty spans.
+    pub(super) fn poll_backings(&self) -> Result<MutexGuard<'_, PoolState>> {
+        self.poll_from(self.lock())
+    }
+
+    fn poll_from(&self, state: MutexGuard<'_, PoolState>) -> Result<MutexGuard<'_, PoolState>> {
         // A query is a driver call, so copy the fences out first. Each remembers that it passed.
-        let fences = self.lock().open_fences();
+        let mut fences = state.open_fences();
+        drop(state);
+        // Neighbouring spans mostly have the same one.
+        fences.dedup_by(|a, b| a.is_same(b));
         for fence in fences {
             fence.poll()?;
         }

@@ -50,6 +50,7 @@ impl Backing {
         record.work.fold_visits();
         record.live = LiveBuffers::new(&layout);
         record.layout = layout.clone();
+        record.labels = options.labels().clone();
         self.layout = layout;
         true
     }

@@ -46,6 +46,10 @@ impl Backings {
         &self.claimed
     }
 
+    pub(crate) fn has_claims(&self) -> bool {
+        !self.claimed.is_empty()
+    }
+
     /// Has the next retirement look at it.
     pub(super) fn unsettle(&mut self, key: BackingKey) {
         let status = &mut self.records[key].status;
@@ -64,7 +68,7 @@ impl Backings {
     pub(super) fn end_claim(&mut self, key: BackingKey) {
         self.unsettle(key);
         self.records[key].status.set_activity(Activity::Unsettled);
-        let position = self.claimed.iter().position(|&other| other == key);
+        let position = self.claimed.iter().rposition(|&other| other == key);
         self.claimed.swap_remove(position.expect("it was claimed"));
     }
 

@@ -20,7 +20,11 @@ impl PoolState {
         key: BackingKey,
         request: &LeaseRequest<'_>,
     ) -> Result<RemapOrder, Setback> {
-        if !self.promises_outputs(request) && self.can_retake(key, request) {
+        let is_span = self.backings[key].is_span();
+        let can_retake =
+            |state: &Self| !state.promises_outputs(request) && state.can_retake(key, request);
+        // The arena's empty spans give way to a graph at once, and to another span only at the limit.
+        if can_retake(self) || (!is_span && self.let_go_of_empty_spans() && can_retake(self)) {
             self.hold_all(key);
             return Ok(RemapOrder::default());
         }
@@ -35,6 +39,10 @@ impl PoolState {
         let (mut stolen, mut choice) = self.choose(key, request, limit, pressure, housing)?;
         // A home that is built of other graphs' memory would have those take it back at their next launch.
         if choice.exceeds(limit) || (housing.takes_turns() && choice.leaves_others_short()) {
+            if self.let_go_of_empty_spans() {
+                // It waits for nothing, but counts as a loss, so that this cannot go on for ever.
+                return Err(Setback::WaitForWork(Fences::default()));
+            }
             self.check_fits(key, limit)?;
             housing = housing.at_the_limit();
             (stolen, choice) = self.choose(key, request, limit, Pressure::AtLimit, housing)?;
@@ -185,11 +193,13 @@ impl PoolState {
         let packed = self.backings[key].layout.policy() != Policy::ExactSize;
         let (sizes, taken) = (choice.fresh_sizes(), choice.taken_chunks());
         let may_share = choice.could_share_more();
+        let is_span = self.backings[key].is_span();
         let mut earlier = Fences::default();
         for (chunk, PieceId { backing, index }) in self.takeable_from_others(key) {
             let holder = &self.backings[backing];
             let would_do = (packed || sizes.contains(&self.pages.size(chunk)))
                 && (may_share || holder.status.is_destroyed())
+                && !(is_span && self.backings.any_span(self.pages.users(chunk)))
                 && !taken.contains(&chunk);
             if would_do
                 && !holder.status.is_claimed()

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::{BackingRecord, PieceId};
-use crate::pool::addresses::PieceIndex;
+use super::{BackingKey, BackingRecord, PieceId};
+use crate::pool::addresses::{Mapping, PieceIndex};
 use crate::pool::pages::ChunkKey;
 use crate::pool::{MAX_EXTRA_MAPPINGS, PoolState};
 
@@ -76,6 +76,12 @@ impl BackingRecord {
 }
 
 impl PoolState {
+    /// The piece that a mapping is of. No chunk serves one backing twice.
+    pub(super) fn piece_of(&self, mapping: &Mapping<BackingKey>) -> PieceId {
+        let first = PieceId { backing: mapping.owner(), index: PieceIndex(0) };
+        *self.pages.users(mapping.chunk()).range(first..).next().expect("a mapping is of a tile")
+    }
+
     /// Puts a chunk under a hole in the piece. The backing's next launch maps it.
     pub(super) fn add_tile(&mut self, piece: PieceId, offset: u64, chunk: ChunkKey) {
         let record = &mut self.backings[piece.backing];
@@ -110,9 +116,13 @@ impl PoolState {
 
     /// Dooms idle chunks until at most `allowance` bytes of them are left.
     pub(crate) fn shed(&mut self, allowance: u64) {
+        if self.pages.idle_bytes() <= allowance {
+            return;
+        }
         while let Some(chunk) = self.pages.surplus_chunk(allowance) {
             self.doom(chunk);
         }
+        self.forget_bare_spans();
     }
 
     /// Dooms the idle chunks that the release threshold and the budget do not allow.

@@ -16,6 +16,8 @@ pub(super) struct Visits {
     /// The backings that have those buffers, each once.
     backings: SmallVec<[BackingKey; 2]>,
     frees: SmallVec<[EscapeId; 2]>,
+    /// The eager and imported buffers that it uses.
+    eager_buffers: Vec<Range<u64>>,
     /// A buffer that the work frees leniently, and that is not live.
     ignored_free: Option<u64>,
 }
@@ -23,6 +25,10 @@ pub(super) struct Visits {
 impl Visits {
     pub(super) fn backings(&self) -> &[BackingKey] {
         &self.backings
+    }
+
+    pub(super) fn eager_buffers(&self) -> &[Range<u64>] {
+        &self.eager_buffers
     }
 
     pub(super) fn ignored_free(&self) -> Option<u64> {
@@ -48,7 +54,11 @@ impl PoolState {
         }
         *visits = Visits::default();
         for range in request.options.used() {
-            visits.add_backing(self.find_visited(range, request)?.backing);
+            if self.arena.contains(range.start) {
+                visits.eager_buffers.push(self.find_eager_visited(range, request)?);
+            } else {
+                visits.add_backing(self.find_visited(range, request)?.backing);
+            }
         }
         for &address in request.options.freed() {
             let buffer = match self.find_visited(&(address..address.saturating_add(1)), request) {
@@ -69,6 +79,18 @@ impl PoolState {
             Some(twice) => Err(Error::NotLive { address: self.buffer(twice[0]).address }.into()),
             None => Ok(()),
         }
+    }
+
+    fn find_eager_visited(
+        &self,
+        range: &Range<u64>,
+        request: &LeaseRequest<'_>,
+    ) -> Result<Range<u64>, Setback> {
+        let (start, buffer) = self.arena.find_buffer(range)?;
+        if buffer.visits.is_crowded() && !request.polled {
+            return Err(Setback::PollAlso(buffer.visits.clone()));
+        }
+        Ok(start..start + buffer.size)
     }
 
     fn find_visited(
@@ -103,6 +125,9 @@ impl PoolState {
     pub(super) fn commit_visits(&mut self, visits: &Visits, fence: &Fence) {
         for &key in &visits.backings {
             self.backings[key].work.note_visit(fence);
+        }
+        for bytes in &visits.eager_buffers {
+            self.arena.note_visit(bytes.start, fence);
         }
         for &buffer in &visits.frees {
             self.free_buffer(buffer);

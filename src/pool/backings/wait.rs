@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::claim::Claim;
 use super::request::Setback;
-use super::{BackingKey, LeaseRequest};
+use super::{BackingKey, LeasePurpose, LeaseRequest};
 use crate::pool::PoolState;
 use crate::pool::fences::Fences;
+use crate::pool::pause::Sleep;
 use crate::pool::shared::SharedPool;
 use crate::pool::turn::Turn;
 use crate::{Error, Result, hip_code};
@@ -30,7 +31,9 @@ impl SharedPool {
         request.patient &= !state.patience.is_zero();
         loop {
             request.has_turn = turn.is_mine();
-            let attempt = state.check_turn(request).and_then(|()| state.try_claim(request, claim));
+            let attempt = (state.check_awake_for(request))
+                .and_then(|()| state.check_turn(request))
+                .and_then(|()| state.try_claim(request, claim));
             let Err(setback) = attempt else { return Ok(()) };
             if matches!(setback, Setback::WaitForWork(_) | Setback::WaitForRivals) {
                 losses += 1;
@@ -50,6 +53,10 @@ impl SharedPool {
                     continue;
                 }
                 Setback::Poll => drop(state),
+                Setback::PollAlso(fences) => {
+                    drop(state);
+                    fences.poll()?;
+                }
                 Setback::WaitForWork(fences) => {
                     drop(state);
                     fences.wait()?;
@@ -66,7 +73,7 @@ impl SharedPool {
                     request.patient = wait_patiently(&fences, since, patience)?;
                 }
             }
-            state = self.poll_and_retire()?;
+            state = self.poll_backings()?;
             request.polled = true;
         }
     }
@@ -125,6 +132,18 @@ fn wait_patiently(fences: &Fences, since: Instant, patience: Duration) -> Result
 }
 
 impl PoolState {
+    /// A paused pool takes frees, and work that names none of its memory.
+    fn check_awake_for(&self, request: &LeaseRequest<'_>) -> Result<(), Setback> {
+        let names_buffers =
+            !(request.options.used().is_empty() && request.options.freed().is_empty());
+        match (&self.sleep, request.purpose) {
+            (Sleep::Awake, _) | (Sleep::Paused(_), LeasePurpose::Free) => Ok(()),
+            (_, LeasePurpose::Visit) if !names_buffers => Ok(()),
+            (Sleep::Changing, _) => Err(Setback::WaitForClaim),
+            (Sleep::Paused(_), _) => Err(Error::Paused.into()),
+        }
+    }
+
     /// While another has the turn, only work that cannot take memory goes ahead.
     fn check_turn(&self, request: &LeaseRequest<'_>) -> Result<(), Setback> {
         let competes = |key| {

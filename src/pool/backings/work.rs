@@ -31,6 +31,11 @@ impl WorkFences {
         all
     }
 
+    pub(super) fn take_all(&mut self) -> Fences {
+        self.fold_visits();
+        std::mem::take(&mut self.launches)
+    }
+
     /// Takes on the unfinished work of a chunk's last holder.
     pub(super) fn inherit(&mut self, fences: &Fences) {
         self.launches.add_all(fences);

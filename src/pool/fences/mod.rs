@@ -51,6 +51,18 @@ impl Fence {
         Ok(passed)
     }
 
+    /// Polls each fence once, but none that follows an unfinished one on its stream.
+    pub(crate) fn poll_in_order(mut fences: Vec<Self>) -> Result<()> {
+        fences.sort_unstable_by_key(|fence| fence.0.as_ref().map(|point| point.order));
+        let mut unfinished = Vec::<&Self>::new();
+        for fence in &fences {
+            if !unfinished.iter().any(|earlier| fence.covers(earlier)) && !fence.poll()? {
+                unfinished.push(fence);
+            }
+        }
+        Ok(())
+    }
+
     /// Blocks until the work has finished.
     pub fn wait(&self) -> Result<()> {
         let Some(point) = self.unpassed() else { return Ok(()) };
@@ -81,6 +93,11 @@ impl Fence {
 
     pub(crate) fn stream_name(&self) -> StreamName {
         self.0.as_ref().map_or(Queue::CALLER.name(), |it| StreamName::of(it.handle, it.stream))
+    }
+
+    /// Whether one is a clone of the other.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
     fn unpassed(&self) -> Option<&FencePoint> {

@@ -70,3 +70,12 @@ impl Fences {
         self.iter().try_for_each(Fence::wait)
     }
 }
+
+/// Sets are equal if they have clones of the same fences, in the same order.
+impl PartialEq for Fences {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len() && self.iter().zip(other.iter()).all(|(a, b)| a.is_same(b))
+    }
+}
+
+impl Eq for Fences {}

@@ -23,6 +23,11 @@ impl<H: Copy + Ord> PageStore<H> {
         }
     }
 
+    /// Whether a chunk that once existed has not been doomed since.
+    pub(crate) fn is_usable(&self, key: ChunkKey) -> bool {
+        self.chunks.get(key).is_some_and(|chunk| chunk.hold != Hold::Doomed)
+    }
+
     /// The chunks that the end of some work will make idle, with their holders.
     pub(crate) fn leased(&self) -> impl Iterator<Item = (ChunkKey, H)> {
         self.leased.iter().map(|&key| (key, self.holder(key).expect("a leased chunk has a holder")))

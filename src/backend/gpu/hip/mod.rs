@@ -22,7 +22,7 @@ use super::Vendor;
 use super::nodes::Slot;
 use crate::backend::rocm::Rocm;
 use crate::backend::{BackendKind, Fill, Launch, ModuleSource, Transfer};
-use crate::driver::{AccessDescriptor, Context, Handle, HipKernelParams};
+use crate::driver::{AccessDescriptor, ChunkProperties, Context, Handle, HipKernelParams};
 use crate::{Error, Result};
 
 /// How a code object, a bundle of them, and a compressed bundle begin.
@@ -85,6 +85,11 @@ impl Vendor for Hip {
             ("hipRTC", HipRtc::of(self).map_or_else(|_| "absent".to_owned(), HipRtc::version)),
             ("architecture", self.architecture.clone()),
         ]
+    }
+
+    fn chunk_properties(&self) -> ChunkProperties {
+        // A network card reaches AMD's memory through the exported descriptor, and needs no flag.
+        ChunkProperties::of(self.context.ordinal).shareable(true, false)
     }
 
     fn image(&self, source: &ModuleSource) -> Result<Vec<u8>> {

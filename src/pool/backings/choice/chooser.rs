@@ -92,6 +92,9 @@ impl Chooser<'_> {
         let before = self.trial.store().committed_bytes();
         self.choice.committed = before + holes.iter().map(|hole| hole.size).sum::<u64>();
         self.choice.fresh = holes;
+        if self.record.is_span() {
+            self.drop_rests_down_to(0);
+        }
         self.release_down_to(Shelf::Unused, if packed { before.min(limit) } else { limit });
         self.choice.leaves_others_short = self.choice.exceeds(limit);
         self.release_down_to(Shelf::Shared, limit);

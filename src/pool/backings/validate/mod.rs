@@ -18,6 +18,7 @@ impl PoolState {
     pub(crate) fn validate_backings(&self) -> Validity {
         self.validate_lists()?;
         self.validate_common_pages()?;
+        self.validate_spans()?;
         let (mut tiles, mut mappings) = (0, 0);
         for (key, record) in self.backings.all() {
             validate_status(key, record)?;
@@ -59,10 +60,24 @@ impl PoolState {
         Ok(())
     }
 
+    fn validate_spans(&self) -> Validity {
+        for (pages, key) in self.arena.spans() {
+            let Some(record) = self.backings.get(key) else {
+                return Err(format!("the span {pages:#x?} outlives its backing"));
+            };
+            let is_its_own = record.is_span() && bytes_of(&record.layout.escapes()[0]) == pages;
+            require!(is_its_own, "the span {pages:#x?} has the wrong backing");
+            let is_held = self.arena.is_held(&pages);
+            require!(is_held == record.live.any_live(), "the span {pages:#x?} is wrongly held");
+        }
+        Ok(())
+    }
+
     fn validate_tiles(&self, piece: PieceId) -> Validity {
         let record = &self.backings[piece.backing];
         let (tiles, size) = (record.tiling.of(piece.index), record.piece(piece.index).size);
-        let must_hold = record.keeps(piece.index) || record.status.is_warm();
+        let has_its_memory = self.sleep.is_awake() || record.is_fixed(piece.index);
+        let must_hold = (record.keeps(piece.index) && has_its_memory) || record.status.is_warm();
         let mut end = 0;
         for tile in tiles {
             let chunk = tile.chunk();
@@ -104,7 +119,7 @@ impl PoolState {
                 for buffer in escapes_touching(&record.layout, &wanted.addresses()) {
                     let bytes = bytes_of(&record.layout.escapes()[buffer.0]);
                     require!(
-                        !record.live.is_live(buffer),
+                        !record.live.is_live(buffer) || !self.sleep.is_awake(),
                         "the live buffer at {bytes:#x?} is unmapped"
                     );
                 }
@@ -121,6 +136,10 @@ impl PoolState {
         let Some(record) = self.backings.get(holder.backing) else {
             return Err(format!("{chunk:?} outlives its holder"));
         };
+        if !self.sleep.is_awake() && record.status.is_claimed() {
+            // A resume has all its chunks on lease, until they have their data.
+            return Ok(());
+        }
         let is_kept = matches!(hold, Hold::Kept(_));
         require!(is_kept == record.keeps(holder.index), "{chunk:?} is wrongly {hold:?}");
         let will_retire = record.status.activity() != Activity::Settled

@@ -1,5 +1,7 @@
 //! Every way a call can fail, and the HIP code of each.
 
+mod holders;
+
 use crate::plan::{self, NodeId};
 
 /// The result of a call into this library.
@@ -21,8 +23,13 @@ pub enum Error {
     Unavailable { backend: &'static str, reason: String },
     #[error("there is no device {ordinal}; this back end has {count}")]
     NoSuchDevice { ordinal: u32, count: u32 },
-    #[error("out of memory: {needed} bytes are needed and {available} are available")]
+    #[error(
+        "out of memory: {needed} bytes are needed and {available} are available{}",
+        holders::recall(*needed, *available)
+    )]
     OutOfMemory { needed: u64, available: u64 },
+    #[error("the pool is paused; resume it first")]
+    Paused,
     #[error("over the limit of {limit} {what}")]
     Limit { what: &'static str, limit: u64 },
     #[error("{what} panicked: {message}")]
@@ -42,7 +49,9 @@ pub enum Error {
         "the buffer at {address:#x} is still live from an earlier launch; free it first, or use AutoFreeOnLaunch"
     )]
     StillLive { address: u64 },
-    #[error("a pinned graph holds the pages at {address:#x} in another layout; destroy it first")]
+    #[error(
+        "a pinned graph or an export holds the pages at {address:#x} in another layout; destroy it first"
+    )]
     Pinned { address: u64 },
     #[error("{len} bytes at {address:#x} run past the end of the {size} bytes at {start:#x}")]
     OutOfBounds { address: u64, len: u64, start: u64, size: u64 },
@@ -136,6 +145,7 @@ impl Error {
         match self {
             Self::Driver { code, .. } => *code,
             Self::OutOfMemory { .. } => OUT_OF_MEMORY,
+            Self::Paused => ILLEGAL_STATE,
             Self::InvalidLaunch { .. } => INVALID_CONFIGURATION,
             Self::Unavailable { .. } => NO_DEVICE,
             Self::NoSuchDevice { .. } | Self::WrongDevice { .. } => INVALID_DEVICE,
@@ -165,6 +175,14 @@ impl Error {
             | Self::Invalid { .. }
             | Self::NotGraphMemory { .. } => INVALID_VALUE,
         }
+    }
+
+    /// An [`Error::OutOfMemory`] whose message names these holders. It is here for the tests that
+    /// build the pool's source, and is no part of the stable API.
+    #[doc(hidden)]
+    pub fn out_of_memory_beside(needed: u64, available: u64, holders: &[String]) -> Self {
+        holders::remember(needed, available, holders);
+        Self::OutOfMemory { needed, available }
     }
 
     pub(crate) fn is_out_of_memory(&self) -> bool {

@@ -1,0 +1,224 @@
+//! The arena's books: where eager buffers lie, and which work must precede the reuse of an address.
+//!
+//! Nothing here takes memory or calls a driver. The arena gets memory in *spans*: runs of pages that
+//! the rest of the pool knows as backings, and that are known here only by a name of type `B`.
+//!
+//! | Part | Is |
+//! |---|---|
+//! | Region | One of the arena's reservations |
+//! | Hole | Addresses with no buffer. An allocation takes the best fit, whatever memory lies there |
+//! | Hazard | Addresses that earlier work may still be using, with the fences after that work |
+//! | Span | Pages that get and give up their memory together. It is *held* while it has that memory |
+//!
+//! A free leaves its spans held, so the next allocation there visits none of them. Spans that lie
+//! wholly in a hole are let go only when somebody asks for memory.
+
+mod hazards;
+mod holes;
+mod spans;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use self::hazards::Hazards;
+use self::holes::Holes;
+use self::spans::Spans;
+use super::fences::{Fence, Fences, Proofs, Queue};
+use crate::{Error, Result};
+
+/// Eager buffers are aligned and padded to this, as a graph's are.
+pub(crate) const ALIGNMENT: u64 = 512;
+
+/// Which buffers a region is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Zone {
+    /// Those of up to half a page. Among larger ones, each would break up a hole for its lifetime.
+    Small,
+    Large,
+    /// One buffer, with which the region goes.
+    Private,
+}
+
+/// One of the arena's reservations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Region {
+    pub(crate) base: u64,
+    pub(crate) end: u64,
+    pub(crate) zone: Zone,
+    /// It is one span, in one mapping.
+    pub(crate) is_whole: bool,
+}
+
+/// Addresses for one buffer.
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub(crate) bytes: Range<u64>,
+    pub(crate) region: Region,
+}
+
+/// The outcome of looking for a place.
+pub(crate) struct Search {
+    pub(crate) place: Option<Place>,
+    /// It passed over a better one, because another stream may still be using that.
+    pub(crate) has_passed_over: bool,
+}
+
+pub(crate) struct EagerBuffer {
+    pub(crate) size: u64,
+    pub(crate) label: Option<Arc<str>>,
+    /// None if it is another process's memory.
+    pub(crate) region: Option<Region>,
+    /// After the work that the pool was told uses it.
+    pub(crate) visits: Fences,
+    /// Threads that are enqueueing such work, which `visits` does not yet cover.
+    visitors: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Arena<B> {
+    /// By base.
+    regions: BTreeMap<u64, Region>,
+    /// By address.
+    buffers: BTreeMap<u64, EagerBuffer>,
+    holes: Holes,
+    hazards: Hazards,
+    spans: Spans<B>,
+    /// Those of all buffers.
+    visitors: usize,
+}
+
+impl<B: Copy> Arena<B> {
+    pub(crate) fn add_region(&mut self, region: Region) {
+        self.regions.insert(region.base, region);
+        self.holes.insert(region.base..region.end, region);
+    }
+
+    /// Whether `address` is in one of its regions, or in an imported buffer.
+    pub(crate) fn contains(&self, address: u64) -> bool {
+        let region = self.regions.range(..=address).next_back();
+        region.is_some_and(|(_, region)| address < region.end) || self.buffer_at(address).is_some()
+    }
+
+    /// The best fit that work on `queue` could use with no wait for another stream.
+    pub(crate) fn find_place(
+        &self,
+        zone: Zone,
+        size: u64,
+        queue: Queue,
+        proofs: &Proofs,
+    ) -> Search {
+        let is_harmless = |fence: &Fence| queue.seems_to_follow(fence) || fence.is_proved(proofs);
+        let mut has_passed_over = false;
+        for (hole, region) in self.holes.at_least(zone, size) {
+            let start = self.hazards.first_clear_run(&hole, size, is_harmless);
+            has_passed_over |= start > hole.start;
+            if start + size <= hole.end {
+                let place = Some(Place { bytes: start..start + size, region });
+                return Search { place, has_passed_over };
+            }
+        }
+        Search { place: None, has_passed_over }
+    }
+
+    /// The place that needs the least more memory, whoever may still be using it.
+    pub(crate) fn find_thriftiest_place(&self, size: u64, page_size: u64) -> Option<Place> {
+        let mut places = Vec::new();
+        for zone in [Zone::Small, Zone::Large] {
+            for (hole, region) in self.holes.at_least(zone, size) {
+                for start in [hole.start, hole.end - size] {
+                    places.push(Place { bytes: start..start + size, region });
+                }
+            }
+        }
+        places.into_iter().min_by_key(|place| self.bytes_to_hold(place, page_size))
+    }
+
+    /// Takes a place out of its hole. It must become a buffer, or be given back.
+    pub(crate) fn take_place(&mut self, place: &Place) {
+        self.holes.remove(&place.bytes);
+    }
+
+    pub(crate) fn give_back(&mut self, place: Place) {
+        self.holes.insert(place.bytes, place.region);
+        self.spans.note_new_hole();
+    }
+
+    pub(crate) fn add_buffer(
+        &mut self,
+        bytes: Range<u64>,
+        region: Option<Region>,
+        label: Option<Arc<str>>,
+    ) {
+        let (size, visits) = (bytes.end - bytes.start, Fences::default());
+        self.buffers.insert(bytes.start, EagerBuffer { size, label, region, visits, visitors: 0 });
+    }
+
+    /// The buffer that contains `address`, with its start.
+    pub(crate) fn buffer_at(&self, address: u64) -> Option<(u64, &EagerBuffer)> {
+        let (&start, buffer) = self.buffers.range(..=address).next_back()?;
+        (address - start < buffer.size).then_some((start, buffer))
+    }
+
+    /// The buffer that contains all of `bytes`, which start in the arena.
+    pub(crate) fn find_buffer(&self, bytes: &Range<u64>) -> Result<(u64, &EagerBuffer)> {
+        let address = bytes.start;
+        let (start, buffer) = self.buffer_at(address).ok_or(Error::NotLive { address })?;
+        if bytes.end > start + buffer.size {
+            let (len, size) = (bytes.end - address, buffer.size);
+            return Err(Error::OutOfBounds { address, len, start, size });
+        }
+        Ok((start, buffer))
+    }
+
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = (u64, &EagerBuffer)> {
+        self.buffers.iter().map(|(&start, buffer)| (start, buffer))
+    }
+
+    /// Ends a buffer. Its addresses are reused only after `fence`, and all earlier work on them.
+    pub(crate) fn remove_buffer(&mut self, start: u64, fence: &Fence) {
+        let mut buffer = self.buffers.remove(&start).expect("the buffer was found");
+        let Some(region) = buffer.region else { return };
+        let bytes = start..start + buffer.size.next_multiple_of(ALIGNMENT);
+        buffer.visits.add(fence);
+        self.hazards.add(bytes.clone(), buffer.visits);
+        self.give_back(Place { bytes, region });
+    }
+
+    pub(crate) fn hazards(&self) -> &Hazards {
+        &self.hazards
+    }
+
+    pub(crate) fn hazards_mut(&mut self) -> &mut Hazards {
+        &mut self.hazards
+    }
+
+    pub(crate) fn begin_visit(&mut self, start: u64) {
+        self.visited(start).visitors += 1;
+        self.visitors += 1;
+    }
+
+    pub(crate) fn note_visit(&mut self, start: u64, fence: &Fence) {
+        self.visited(start).visits.add(fence);
+    }
+
+    pub(crate) fn end_visit(&mut self, start: u64) {
+        self.visited(start).visitors -= 1;
+        self.visitors -= 1;
+    }
+
+    pub(crate) fn has_visitors(&self) -> bool {
+        self.visitors > 0
+    }
+
+    fn visited(&mut self, start: u64) -> &mut EagerBuffer {
+        self.buffers.get_mut(&start).expect("a buffer outlasts its visitors")
+    }
+}
+
+impl EagerBuffer {
+    pub(crate) fn has_visitors(&self) -> bool {
+        self.visitors > 0
+    }
+}

@@ -1,0 +1,117 @@
+//! An eager allocation: finding its place, and ordering its stream after the work that was there.
+
+use super::EagerRequest;
+use crate::plan::MAX_BUFFER_BYTES;
+use crate::pool::arena::{ALIGNMENT, Place, Zone};
+use crate::pool::fences::Fences;
+use crate::pool::shared::SharedPool;
+use crate::pool::{Pool, PoolState, Queue};
+use crate::sync::MutexGuard;
+use crate::unwind::log;
+use crate::{Error, Result};
+
+/// A place that is out of its hole, and goes back unless it becomes a buffer.
+pub(super) struct TakenPlace<'a> {
+    pool: &'a SharedPool,
+    /// Some, until it is a buffer.
+    place: Option<Place>,
+}
+
+impl EagerRequest {
+    pub(super) fn padded_size(&self) -> u64 {
+        self.size.next_multiple_of(ALIGNMENT)
+    }
+
+    pub(super) fn zone(&self, page_size: u64) -> Zone {
+        if self.is_private || !self.peers.is_empty() {
+            Zone::Private
+        } else if self.size <= page_size / 2 {
+            Zone::Small
+        } else {
+            Zone::Large
+        }
+    }
+}
+
+impl Pool {
+    /// Allocates a buffer for the work that follows on `queue`, and returns its address.
+    pub(crate) fn allocate(&self, queue: Queue, request: EagerRequest) -> Result<u64> {
+        let outcome = self.try_allocate(queue, request);
+        let outcome = outcome.map_err(|error| self.shared().naming_holders(error));
+        outcome.inspect_err(|error| log!(debug, %error, "failure"))
+    }
+
+    fn try_allocate(&self, queue: Queue, request: EagerRequest) -> Result<u64> {
+        let pool = self.shared();
+        let mut state = pool.lock_awake()?;
+        if request.size > MAX_BUFFER_BYTES {
+            drop(state);
+            let available = pool.room_for_the_arena(request.size)?.min(MAX_BUFFER_BYTES);
+            return Err(Error::OutOfMemory { needed: request.size, available });
+        }
+        let Some(place) = state.warm_place(queue, &request) else {
+            drop(state);
+            return self.grow(queue, &request)?.settle(queue, request);
+        };
+        if state.arena.hazards().on(&place.bytes).all(|fence| queue.follows(fence)) {
+            state.arena.take_place(&place);
+            return Ok(state.add_eager_buffer(place, request));
+        }
+        TakenPlace::new(pool, state, place).settle(queue, request)
+    }
+}
+
+impl PoolState {
+    /// The request's place, if the arena holds all the memory there.
+    fn warm_place(&self, queue: Queue, request: &EagerRequest) -> Option<Place> {
+        let zone = Some(request.zone(self.page_size)).filter(|&zone| zone != Zone::Private)?;
+        let search = self.arena.find_place(zone, request.padded_size(), queue, &self.proofs);
+        search.place.filter(|place| self.arena.is_held(&place.bytes))
+    }
+
+    fn add_eager_buffer(&mut self, place: Place, request: EagerRequest) -> u64 {
+        let start = place.bytes.start;
+        self.arena.add_buffer(start..start + request.size, Some(place.region), request.label);
+        start
+    }
+}
+
+impl<'a> TakenPlace<'a> {
+    /// It lets go of the lock, which dropping the result takes.
+    pub(super) fn new(
+        pool: &'a SharedPool,
+        mut state: MutexGuard<'_, PoolState>,
+        place: Place,
+    ) -> Self {
+        state.arena.take_place(&place);
+        Self { pool, place: Some(place) }
+    }
+
+    pub(super) fn place(&self) -> &Place {
+        self.place.as_ref().expect("it is not yet a buffer")
+    }
+
+    /// Orders the queue after all earlier work at the place, which is held, and makes the buffer.
+    fn settle(mut self, queue: Queue, request: EagerRequest) -> Result<u64> {
+        let (bytes, mut earlier) = (self.place().bytes.clone(), Fences::default());
+        earlier.extend(self.pool.lock().arena.hazards().on(&bytes));
+        if !earlier.iter().all(|fence| queue.follows(fence)) {
+            let unrecorded = self.pool.events().prepare(queue, None)?;
+            earlier.iter().try_for_each(|fence| queue.order_after(fence))?;
+            // One fence for them all, or a stream with no id would gather one more at each free.
+            earlier.replace(unrecorded.record());
+        }
+        let mut state = self.pool.lock_awake()?;
+        state.arena.hazards_mut().replace(bytes, earlier);
+        let place = self.place.take().expect("it is not yet a buffer");
+        Ok(state.add_eager_buffer(place, request))
+    }
+}
+
+impl Drop for TakenPlace<'_> {
+    fn drop(&mut self) {
+        if let Some(place) = self.place.take() {
+            self.pool.lock().arena.give_back(place);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Freeing an eager buffer.
+
+use crate::pool::arena::EagerBuffer;
+use crate::pool::shared::SharedPool;
+use crate::pool::{Fence, PoolState, Queue};
+use crate::sync::{self, MutexGuard, Safeguard};
+use crate::{Error, Result};
+
+impl SharedPool {
+    /// Frees the buffer at an address of the arena's. No stream and no thread waits for any work.
+    pub(crate) fn free_eager(&self, queue: Queue, address: u64) -> Result<()> {
+        // An event that is recorded in vain changes nothing, and this way one step under the lock will do.
+        let fence = self.events().prepare(queue, None)?.record();
+        let mut state = self.lock_unvisited(address, |buffer| buffer.region.is_some())?;
+        state.arena.remove_buffer(address, &fence);
+        if state.arena.hazards().are_due_for_pruning() {
+            // The buffer is freed, so this call has not failed.
+            let _ = self.poll_hazards(state);
+        }
+        Ok(())
+    }
+
+    /// Takes the lock at a moment when nobody is enqueueing work on the buffer, or pausing the pool.
+    pub(super) fn lock_unvisited(
+        &self,
+        address: u64,
+        is_expected: impl Fn(&EagerBuffer) -> bool,
+    ) -> Result<MutexGuard<'_, PoolState>> {
+        let mut state = self.lock();
+        loop {
+            let (start, buffer) =
+                state.arena.buffer_at(address).ok_or(Error::NotLive { address })?;
+            if start != address {
+                return Err(Error::UnknownAddress { address });
+            }
+            if !is_expected(buffer) {
+                let reason = format!("{address:#x} is imported; close the import instead");
+                return Err(Error::Invalid { what: "free", reason });
+            }
+            let is_visited = buffer.has_visitors() && sync::is_on(Safeguard::EagerFree);
+            if !is_visited && !state.sleep.is_changing() {
+                return Ok(state);
+            }
+            state = self.wait_for_change(state);
+        }
+    }
+
+    /// Forgets the hazards whose work has ended, and returns with the lock held.
+    pub(super) fn poll_hazards(
+        &self,
+        state: MutexGuard<'_, PoolState>,
+    ) -> Result<MutexGuard<'_, PoolState>> {
+        let fences = state.arena.hazards().open_fences(&state.proofs);
+        drop(state);
+        Fence::poll_in_order(fences)?;
+        let mut state = self.lock();
+        state.arena.hazards_mut().prune();
+        Ok(state)
+    }
+}
+
+impl PoolState {
+    /// Frees every eager buffer, for a pool that is being dropped and whose device is idle.
+    pub(crate) fn free_all_eager_buffers(&mut self) {
+        for start in self.arena.buffers().map(|(start, _)| start).collect::<Vec<_>>() {
+            self.arena.remove_buffer(start, &Fence::default());
+        }
+        self.forget_empty_spans();
+    }
+}

@@ -1,0 +1,34 @@
+//! Allocating and freeing outside graphs, in stream order.
+//!
+//! | Step | In |
+//! |---|---|
+//! | An allocation on held spans, and every free: one step under the lock | `allocate`, `free` |
+//! | Any other allocation: new addresses, new spans, and holding them | `grow` |
+//! | Another process's memory, as a buffer | `import` |
+//!
+//! One thread at a time may *grow* the arena. It may wait for the turn and for claims meanwhile, so
+//! nobody waits to grow with either.
+
+mod allocate;
+mod free;
+mod grow;
+mod import;
+
+use std::sync::Arc;
+
+#[allow(unused_imports, reason = "the tests also build the pool without its clients")]
+pub(crate) use self::import::ImportedMemory;
+
+/// What an eager allocation asks for.
+#[derive(Clone, Default)]
+pub(crate) struct EagerRequest {
+    /// At least one byte.
+    pub(crate) size: u64,
+    pub(crate) label: Option<Arc<str>>,
+    /// The other devices that get access.
+    pub(crate) peers: Vec<u32>,
+    /// It must have a mapping to itself.
+    pub(crate) is_private: bool,
+    /// The device cannot set or copy across two mappings.
+    pub(crate) needs_one_mapping: bool,
+}
