@@ -144,6 +144,7 @@ impl Pool {
         state.forget_cramping();
         state.forget_idle_slumber();
         state.forget_bare_spans();
+        state.retire();
         drop(state);
         self.0.release_overhead();
         self.0.sweep_doomed()?;

@@ -66,6 +66,7 @@ pub use fences::{Fence, Queue};
 pub(crate) use internal::ExportedMemory;
 pub use options::{BackingOptions, Counters, LaunchOptions, PoolOptions};
 pub(crate) use pages::Overhead;
+#[allow(unused_imports, reason = "the tests also build the pool without its clients")]
 pub use pause::{LiveData, Paused};
 pub use reservation::Reservation;
 

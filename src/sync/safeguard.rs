@@ -12,8 +12,6 @@ pub(crate) enum Safeguard {
     Launch,
     /// Work on a live buffer waits for the claims in that buffer's reservation.
     Visit,
-    /// The free of an eager buffer waits until the work that is being put on it has a fence.
-    EagerFree,
     /// A pause waits for every claim.
     Pause,
 }

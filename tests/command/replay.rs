@@ -22,6 +22,32 @@ fn the_host_holds_what_was_planned_and_corrupts_nothing() {
 }
 
 #[test]
+fn eager_work_shares_the_graphs_memory_and_keeps_to_a_budget() {
+    // A hole of 8 MiB is no use to the last buffer, so eager work takes 20 MiB for a peak of 12.
+    let trace = "id,lower,upper,size\na,0,2,8388608\nb,1,4,2097152\nc,3,4,10485760\n";
+    let replay = |options: &[&str]| {
+        let report = json(
+            &[&["replay", "-", "--backend", "host", "--launches", "4"], options].concat(),
+            trace,
+        );
+        assert_eq!(report["corrupt_buffers"], 0);
+        (report["peak_reserved_bytes"].as_u64().unwrap() >> 20, report["warm_memory_calls"] == 0)
+    };
+    assert_eq!(replay(&["--mode", "graph"]), (12, true));
+    assert_eq!(replay(&["--mode", "eager"]), (20, true));
+    assert_eq!(replay(&["--mode", "both"]), (20, true));
+    assert_eq!(replay(&["--mode", "both", "--budget", "12582912"]).0, 12);
+    refused(
+        &["replay", "-", "--mode", "eager", "--budget", "4194304"],
+        trace,
+        "8388608 bytes are needed",
+    );
+    assert!(
+        text(&["replay", "-", "--mode", "both"], trace).contains("0 memory calls after the second")
+    );
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn a_gpu_holds_what_was_planned_and_no_more_than_its_vendor() {
     replays_as_planned("auto", MODEL, "");
@@ -33,6 +59,9 @@ fn a_gpu_holds_what_was_planned_and_no_more_than_its_vendor() {
 #[test]
 fn bad_arguments_and_traces_too_large_are_refused() {
     refused(&["replay", "-", "--backend", "metal"], SMALL, "auto, host, cuda or hip");
+    refused(&["replay", "-", "--mode", "lazy"], SMALL, "graph, eager, both");
+    refused(&["replay", "-", "--budget", "lots"], SMALL, "--budget");
+    refused(&["replay", "-", "--mode", "both", "--compare"], SMALL, "needs --mode graph");
     refused(&["replay", "-", "--launches", "0"], SMALL, "--launches");
     refused(&["replay", "-", "--backend", "host", "--compare"], SMALL, "needs a GPU");
     refused(&["replay", "-"], "id,lower,upper,size\na,0,1,8796093022208\n", "out of memory");

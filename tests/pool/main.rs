@@ -1,9 +1,13 @@
 //! The pool: by itself on the simulated device, with failing calls, and under the fuzz harnesses.
 
 mod budget;
+mod clockwork;
 mod commons;
 #[path = "../support/counting.rs"]
 mod counting;
+mod eager;
+#[cfg(feature = "trace")]
+mod eager_models;
 mod failures;
 mod faults;
 mod fuzzing;
@@ -11,6 +15,7 @@ mod keeping;
 mod outputs;
 #[path = "../../kernels/pattern.rs"]
 mod pattern;
+mod pause;
 mod sharing;
 #[path = "../sim/mod.rs"]
 mod sim;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use graphmem::plan::Layout;
 
-use super::timeline::{Clock, Timeline};
+use super::timeline::{CALLER, Clock, Timeline};
 use super::{ALIGNMENT, PAGE};
 
 /// Names a launch, and what it wrote.
@@ -48,6 +48,7 @@ pub(crate) struct Device {
     /// What `free_bytes` reports beyond the truth.
     pub(crate) exaggeration: u64,
     pub(crate) launches: u64,
+    fills: u64,
     /// How often a thread blocked for unfinished work.
     pub(crate) blocks: u64,
     /// They are listed, not raised: a panic inside a loom model can abort the process.
@@ -157,6 +158,37 @@ impl Device {
             }
         }
         tag
+    }
+
+    /// Enqueues a kernel that fills an eager buffer. The pool knows nothing of it.
+    pub(crate) fn fill(&mut self, stream: usize, bytes: &Range<u64>) -> Tag {
+        self.fills += 1;
+        let (now, tag) = (self.timeline.push(stream), u64::MAX - self.fills);
+        for place in cells(bytes, &self.touch(bytes, now)) {
+            let old = std::mem::replace(self.cell(place), Cell { tag, written: now, visited: now });
+            self.require(now.covers(old.visited), "an eager buffer is put under earlier work");
+        }
+        tag
+    }
+
+    /// Makes later work on `stream` follow all that is on `other`, with no word to the pool.
+    pub(crate) fn follow(&mut self, stream: usize, other: usize) {
+        let work = self.timeline.push(other);
+        match stream {
+            CALLER => self.block_for(work),
+            _ => self.timeline.wait(stream, work),
+        }
+    }
+
+    /// The tags of these bytes, for a copy by the host. No work may be using them.
+    pub(super) fn tags_mut(&mut self, bytes: &Range<u64>, mut each: impl FnMut(&mut Tag)) {
+        let finished = self.timeline.finished;
+        for place in cells(bytes, &self.touch(bytes, finished)) {
+            let cell = self.cell(place);
+            each(&mut cell.tag);
+            let is_idle = finished.covers(cell.visited);
+            self.require(is_idle, "the host copies a buffer under running work");
+        }
     }
 
     /// Enqueues work on a live buffer, and returns what it finds there.

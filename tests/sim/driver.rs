@@ -7,7 +7,7 @@ use graphmem::{Error, Result};
 
 use super::device::{Device, DeviceMapping, Page};
 use super::timeline::Clock;
-use super::{PAGE, STREAMS};
+use super::{ALIGNMENT, PAGE, STREAMS};
 
 pub(super) type Hook = Box<dyn Fn(Call) -> Result<()> + Send + Sync>;
 
@@ -181,5 +181,24 @@ unsafe impl VirtualMemory for Driver {
 
     fn synchronize(&self) -> Result<()> {
         self.call(Call::Synchronize, |it| (0..STREAMS).for_each(|stream| it.finish(stream)))
+    }
+
+    /// Each cell's tag goes at its start.
+    unsafe fn copy_to_host(&self, to: &mut [u8], from: u64) -> Result<()> {
+        let (bytes, mut cells) = (from..from + to.len() as u64, to.chunks_mut(ALIGNMENT as usize));
+        self.call(Call::CopyToHost, |it| {
+            it.tags_mut(&bytes, |tag| {
+                cells.next().unwrap()[..8].copy_from_slice(&tag.to_le_bytes())
+            });
+        })
+    }
+
+    unsafe fn copy_from_host(&self, to: u64, from: &[u8]) -> Result<()> {
+        let (bytes, mut cells) = (to..to + from.len() as u64, from.chunks(ALIGNMENT as usize));
+        self.call(Call::CopyFromHost, |it| {
+            it.tags_mut(&bytes, |tag| {
+                *tag = u64::from_le_bytes(*cells.next().unwrap().first_chunk().unwrap())
+            });
+        })
     }
 }

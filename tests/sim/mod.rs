@@ -10,6 +10,7 @@
 
 mod device;
 mod driver;
+mod eager;
 mod graph;
 mod timeline;
 
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 pub(crate) use device::{Device, Frame, Tag};
 use driver::Driver;
+pub(crate) use eager::{Eager, request};
 pub(crate) use graph::Chain;
 use graphmem::Result;
 use graphmem::backend::{Call, RawStream, VirtualMemory};
@@ -203,7 +205,9 @@ impl Sim {
     pub(crate) fn audit(&self) -> Result<()> {
         self.validate();
         let it = self.pool.counters()?;
+        let reported: u64 = self.pool.report()?.iter().map(|holder| holder.bytes).sum();
         let mut device = self.device();
+        device.require(reported == it.reserved, "the report does not add up");
         let balanced = it.reserved == device.physical()
             && it.address_space == device.reservations.values().sum()
             && it.in_use <= it.mapped.min(it.peak_in_use)

@@ -7,8 +7,10 @@
 
 #![allow(dead_code, unreachable_pub, reason = "the pool is a private module here")]
 
+mod eager;
 mod lifetimes;
 mod outputs;
+mod pauses;
 mod planted;
 mod pressure;
 mod steals;

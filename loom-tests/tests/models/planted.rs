@@ -4,7 +4,7 @@
 //! chunks, but not yet recorded its fence.
 
 use crate::sync::{Safeguard, without};
-use crate::{lifetimes, steals};
+use crate::{eager, lifetimes, pauses, steals};
 
 #[test]
 #[should_panic(expected = "a chunk serves two unordered launches")]
@@ -34,4 +34,16 @@ fn a_free_that_overlooks_a_relaunch_is_caught() {
 #[should_panic(expected = "the validator says: ")]
 fn the_validator_sees_a_race_too() {
     without(Safeguard::Retire, lifetimes::a_trim_races_a_launch);
+}
+
+#[test]
+#[should_panic(expected = "an eager buffer is put under earlier work")]
+fn an_allocation_that_overlooks_a_claim_is_caught() {
+    without(Safeguard::Steal, eager::an_allocation_races_the_steal_of_its_span);
+}
+
+#[test]
+#[should_panic(expected = "the validator says: ")]
+fn a_pause_that_overlooks_a_claim_is_caught() {
+    without(Safeguard::Pause, pauses::a_pause_races_a_launch);
 }

@@ -50,7 +50,7 @@ impl PoolState {
                 return Err(self.wait_for_memory(key));
             }
         }
-        if request.patient && self.backings[key].status.is_new() {
+        if request.patient {
             self.check_patience(key, request, &choice)?;
         }
 
@@ -180,7 +180,7 @@ impl PoolState {
     }
 
     /// Waits if the choice grows the pool while earlier work on the stream holds chunks that would
-    /// do, were they idle and so free to be split or pinned.
+    /// do, were they idle and so free to be split or pinned. Only a new backing waits for a graph.
     fn check_patience(
         &self,
         key: BackingKey,
@@ -193,12 +193,13 @@ impl PoolState {
         let packed = self.backings[key].layout.policy() != Policy::ExactSize;
         let (sizes, taken) = (choice.fresh_sizes(), choice.taken_chunks());
         let may_share = choice.could_share_more();
-        let is_span = self.backings[key].is_span();
+        let (is_new, is_span) = (self.backings[key].status.is_new(), self.backings[key].is_span());
         let mut earlier = Fences::default();
         for (chunk, PieceId { backing, index }) in self.takeable_from_others(key) {
             let holder = &self.backings[backing];
             let would_do = (packed || sizes.contains(&self.pages.size(chunk)))
                 && (may_share || holder.status.is_destroyed())
+                && (is_new || holder.is_span())
                 && !(is_span && self.backings.any_span(self.pages.users(chunk)))
                 && !taken.contains(&chunk);
             if would_do

@@ -3,7 +3,7 @@
 use crate::pool::arena::EagerBuffer;
 use crate::pool::shared::SharedPool;
 use crate::pool::{Fence, PoolState, Queue};
-use crate::sync::{self, MutexGuard, Safeguard};
+use crate::sync::MutexGuard;
 use crate::{Error, Result};
 
 impl SharedPool {
@@ -37,8 +37,7 @@ impl SharedPool {
                 let reason = format!("{address:#x} is imported; close the import instead");
                 return Err(Error::Invalid { what: "free", reason });
             }
-            let is_visited = buffer.has_visitors() && sync::is_on(Safeguard::EagerFree);
-            if !is_visited && !state.sleep.is_changing() {
+            if !buffer.has_visitors() && !state.sleep.is_changing() {
                 return Ok(state);
             }
             state = self.wait_for_change(state);

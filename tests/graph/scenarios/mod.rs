@@ -2,9 +2,12 @@
 
 mod footprint;
 mod lifetimes;
+mod one_pool;
+mod pausing;
 mod pressure;
 mod recapture;
 mod relatives;
 mod room;
 mod serving;
+mod sharing;
 mod spanning;

@@ -1,4 +1,4 @@
-//! Eight threads launch random graphs on eight streams, with trims, under a tight budget.
+//! Eight threads launch random graphs on eight streams, with eager buffers, trims and pauses, under a tight budget.
 //!
 //! `GRAPHMEM_STRESS_LAUNCHES` sets the number of launches in all. Every buffer's pattern is checked.
 
@@ -10,25 +10,54 @@ use self::random_graph::{MOST_PAGES, RandomGraph};
 use crate::support::{Rig, on_gpu, run};
 use fastrand::Rng;
 use graphmem::backend::HostOptions;
-use graphmem::pool::PoolOptions;
+use graphmem::pool::{LiveData, PoolOptions};
 use graphmem::*;
+use parking_lot::RwLock;
 
 const THREADS: u64 = 8;
 const GRAPHS_PER_THREAD: usize = 4;
-/// All threads together want about three times this.
-const BUDGET_PAGES: u64 = MOST_PAGES + 2 * THREADS * 2;
+/// All threads together want over twice this.
+const BUDGET_PAGES: u64 = MOST_PAGES + 3 * THREADS * 2;
 
 #[derive(Debug, Default)]
 struct Tally {
     launches: AtomicU64,
     trims: AtomicU64,
+    eager_buffers: AtomicU64,
+    pauses: AtomicU64,
     out_of_memory: AtomicU64,
+}
+
+/// Kernels on live buffers hold this to read, and a pause to write, since the pool cannot see them.
+static KERNELS: RwLock<()> = RwLock::new(());
+
+/// Checks and frees a thread's eager buffer, or gives it a new one. Its size is its pattern's seed.
+fn toggle_eager(
+    rig: &Rig,
+    stream: &Stream,
+    held: &mut Option<(Address, u64)>,
+    size: u64,
+) -> Result<()> {
+    let _kernels = KERNELS.read();
+    if let Some((buffer, size)) = held.take() {
+        return rig.check_and_free(stream, buffer, size, size);
+    }
+    let buffer = stream.malloc_eager(size)?;
+    *held = Some((buffer, size));
+    stream.launch_kernel(rig.write(buffer, size, size))
+}
+
+fn pause_and_resume(rig: &Rig) -> Result<()> {
+    let _kernels = KERNELS.write();
+    assert_eq!(rig.device.pool().pause(LiveData::Save)?.kept, 0);
+    rig.device.pool().resume()
 }
 
 fn work(rig: &Rig, seed: u64, shared: &[RandomGraph], goal: u64, tally: &Tally) -> Result<()> {
     let (mut rng, stream) = (Rng::with_seed(seed), rig.new_stream());
     let mut own =
         Vec::from_iter((0..GRAPHS_PER_THREAD).map(|_| RandomGraph::new(rig, &mut rng, true)));
+    let mut eager = None;
     while tally.launches.load(Relaxed) < goal {
         let index = rng.usize(..GRAPHS_PER_THREAD);
         let graph = match rng.u8(..100) {
@@ -46,16 +75,32 @@ fn work(rig: &Rig, seed: u64, shared: &[RandomGraph], goal: u64, tally: &Tally) 
                 continue;
             }
             15..30 => &shared[rng.usize(..shared.len())],
+            30 => {
+                tally.pauses.fetch_add(1, Relaxed);
+                pause_and_resume(rig)?;
+                continue;
+            }
+            31..55 => {
+                let size = rng.u64(1..=2 * rig.device.pool().page_size());
+                match toggle_eager(rig, &stream, &mut eager, size) {
+                    Err(Error::OutOfMemory { .. }) => tally.out_of_memory.fetch_add(1, Relaxed),
+                    outcome => outcome.map(|()| tally.eager_buffers.fetch_add(1, Relaxed))?,
+                };
+                continue;
+            }
             _ => &own[index],
         };
+        // A graph with no output runs no kernel of its own, so its launch may race with a pause.
+        let _kernels = graph.has_output().then(|| KERNELS.read());
         let counter = match graph.launch(rig, &stream) {
+            Err(Error::Paused) if !graph.has_output() => continue,
             // Other threads' live outputs may leave too little.
             Err(Error::OutOfMemory { .. }) => &tally.out_of_memory,
             outcome => outcome.map(|()| &tally.launches)?,
         };
         counter.fetch_add(1, Relaxed);
     }
-    Ok(())
+    if eager.is_some() { toggle_eager(rig, &stream, &mut eager, 0) } else { Ok(()) }
 }
 
 fn stress(rig: &Rig) -> Result<()> {

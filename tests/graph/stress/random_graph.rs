@@ -54,6 +54,10 @@ impl RandomGraph {
         Ok(Self { exec: graph.instantiate()?, output: live.pop().map(|(_, output)| output) })
     }
 
+    pub(crate) fn has_output(&self) -> bool {
+        self.output.is_some()
+    }
+
     /// Launches it, then checks and frees its output on the same stream.
     pub(crate) fn launch(&self, rig: &Rig, stream: &Stream) -> Result<()> {
         self.exec.launch(stream)?;

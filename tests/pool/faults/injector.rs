@@ -74,6 +74,8 @@ impl Injector {
             assert_ne!(code, PANIC, "injected");
             return Err(Error::Driver { call: "the driver", code, message: "injected".into() });
         }
+        // An imported chunk is released like any other.
+        let call = if call == Call::ImportChunk { Call::Create } else { call };
         *record.made.entry(call).or_default() += 1;
         Ok(())
     }

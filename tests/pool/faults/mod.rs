@@ -68,7 +68,7 @@ fn fail_each_call(lasts: Lasts, code: i32) -> BTreeSet<Call> {
 }
 
 fn assert_all_kinds(struck: &BTreeSet<Call>) {
-    let kinds = Call::DestroyExec as usize + 1;
+    let kinds = Call::ImportChunk as usize + 1;
     assert_eq!(struck.len(), kinds, "the script makes only these calls: {struck:?}");
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use graphmem::pool::PoolOptions;
+use graphmem::pool::{LiveData, PoolOptions};
 use graphmem::*;
 
 use super::injector::Injector;
@@ -29,6 +29,8 @@ pub(crate) fn run(injector: &Arc<Injector>, backend: &Backend, pool: PoolOptions
     escape(&trial, &streams)?;
     pin_and_update(&trial, &streams)?;
     plain_memory(&trial, &streams)?;
+    eager_and_paused(&trial, &streams)?;
+    shared(&trial, &streams)?;
     trial.release(kept, || trial.step(|| trial.device.free(kept.address)))?;
     drop(streams);
     trial.finish()
@@ -130,4 +132,41 @@ fn plain_memory(trial: &Trial<'_>, [one, two]: &[Stream; 2]) -> Result<()> {
     assert_eq!(trial.step(|| two.read::<u32>(address, 1))?, [2]);
     drop((graph, exec));
     trial.step(|| two.free_async(address))
+}
+
+/// An eager buffer that has its pattern, which the inspector's stream may read at once.
+fn eager(trial: &Trial<'_>, stream: &Stream, alloc: Alloc) -> Result<Written> {
+    let buffer =
+        Written { address: trial.step(|| stream.malloc_eager(alloc.clone()))?, size: alloc.size };
+    trial.step(|| stream.launch_kernel(trial.write(buffer)))?;
+    trial.step(|| stream.synchronize())?;
+    trial.watch(buffer);
+    Ok(buffer)
+}
+
+fn eager_and_paused(trial: &Trial<'_>, [one, two]: &[Stream; 2]) -> Result<()> {
+    let (pool, graph) = (trial.device.pool(), scratch(trial, &[5])?);
+    let exec = trial.step(|| graph.instantiate())?;
+    trial.launch(&exec, one)?;
+    let small = eager(trial, one, Alloc::new(100))?;
+    for stream in [two, one] {
+        let large = eager(trial, stream, Alloc::new(4 * page()))?;
+        trial.release(large, || trial.step(|| stream.free_async(large.address)))?;
+        trial.launch(&exec, one)?;
+    }
+    trial.step(|| pool.pause(LiveData::Save))?;
+    trial.blind_step(|| pool.resume())?;
+    trial.launch(&exec, two)?;
+    trial.release(small, || trial.step(|| two.free_async(small.address)))
+}
+
+fn shared(trial: &Trial<'_>, [one, two]: &[Stream; 2]) -> Result<()> {
+    let (pool, buffer) = (trial.device.pool(), eager(trial, one, Alloc::new(page()).whole())?);
+    let export = trial.step(|| pool.export(buffer.address.0))?;
+    let mut import = trial.step(|| pool.import(&export))?;
+    trial.step(|| {
+        two.launch_kernel(trial.check(Written { address: Address(import.address()), ..buffer }))
+    })?;
+    trial.step(|| import.close())?;
+    trial.release(buffer, || trial.step(|| two.free_async(buffer.address)))
 }

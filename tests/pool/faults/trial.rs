@@ -71,6 +71,11 @@ impl<'a> Trial<'a> {
         })
     }
 
+    /// A step after whose failure no buffer can be read.
+    pub(crate) fn blind_step<T>(&self, call: impl FnMut() -> Result<T>) -> Result<T> {
+        retrying(self.injector, call, || ())
+    }
+
     fn inspect(&self, buffer: Written) -> Result<()> {
         let (stream, copy) = &self.inspector;
         stream.memcpy(Memcpy::new(copy.address(), buffer.address, buffer.size))?;

@@ -1,6 +1,5 @@
 //! Graphs that wander between streams, and their homes.
 
-mod clockwork;
 mod server;
 
 use server::Server;

@@ -8,7 +8,7 @@ use graphmem::executor::{GraphPool, GraphPoolOptions, PlanBacking, PoolPlan};
 use graphmem::pool::Queue;
 use graphmem::{ExecOptions, Result};
 
-use super::clockwork::Clockwork;
+use crate::clockwork::Clockwork;
 
 const MIB: u64 = 1 << 20;
 

@@ -76,7 +76,7 @@ impl Run<'_> {
             (device.budget, device.capacity)
         };
         let footprint = identity.layout.footprint_bytes();
-        if self.was_struck() || footprint + kept > capacity {
+        if self.was_struck() || footprint + kept + self.also_kept().end() > capacity {
             // The driver's refusal may come after a relative's buffers have made way.
             self.model.live.retain(|&address, live| {
                 let made_way = auto_freed(address) && live.maker != *identity;
@@ -90,13 +90,19 @@ impl Run<'_> {
                     !auto_freed(address) && (maker == identity || maker.is_relative_of(identity))
                 );
             }
-            Error::Pinned { .. } => assert!(self.model.has_anchor_in_the_way(identity)),
+            Error::Pinned { .. } => {
+                assert!(self.model.has_anchor_in_the_way(identity) || !self.exports.is_empty())
+            }
             Error::OutOfMemory { needed, available } if !self.was_struck() => {
                 // Each nook may have a place on a page that others keep.
                 let common = (0..=identity.nooks.len() as u64).map(|pages| pages * PAGE);
                 let mut others = common.filter_map(|bytes| kept.checked_sub(bytes));
-                let explains = |kept| {
-                    [budget, capacity].map(|it| it.saturating_sub(kept)).contains(&available)
+                let (least, most) = self.also_kept().into_inner();
+                let explains = |kept: u64| {
+                    let left = |limit: u64| {
+                        limit.saturating_sub(kept + most)..=limit.saturating_sub(kept + least)
+                    };
+                    left(budget).contains(&available) || left(capacity).contains(&available)
                 };
                 assert!(needed == footprint && needed > available, "{error}");
                 assert!(others.any(explains), "{error}");

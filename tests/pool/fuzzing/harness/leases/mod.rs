@@ -1,5 +1,6 @@
 //! Any calls into a pool on the simulated device, with driver faults, against a model.
 
+mod eager;
 mod launch;
 mod model;
 
@@ -9,9 +10,10 @@ use std::sync::{Arc, Mutex};
 use graphmem::plan::Policy;
 use graphmem::{Error, Result, hip_code};
 
+use self::eager::Exported;
 use self::model::{Identity, Model};
 use super::choices::Choices;
-use super::sim::{self, ALIGNMENT, CALLER, Chain, PAGE, STREAMS, Sim, bytes_of};
+use super::sim::{self, ALIGNMENT, CALLER, Chain, Eager, PAGE, STREAMS, Sim, bytes_of};
 use crate::pool::{Backing, BackingOptions};
 
 const MOST_STEPS: usize = 200;
@@ -42,6 +44,11 @@ struct Run<'a> {
     execs: Vec<Exec>,
     model: Model,
     threshold: u64,
+    /// Without these, the model knows every figure exactly.
+    has_eager_steps: bool,
+    needs_one_mapping: bool,
+    eager: Vec<Eager>,
+    exports: Vec<Exported>,
 }
 
 /// Returns how many launches ran.
@@ -54,8 +61,21 @@ pub(crate) fn run(bytes: &[u8]) -> usize {
     if choices.one_in(4) {
         sim.device().capacity = (4 + choices.below(32) as u64) * PAGE;
     }
-    let (chains, execs, model) = Default::default();
-    let mut run = Run { choices, sim, faults, chains, execs, model, threshold: u64::MAX };
+    let (has_eager_steps, needs_one_mapping) = (choices.one_in(2), choices.one_in(4));
+    let (chains, execs, model, eager, exports) = Default::default();
+    let mut run = Run {
+        choices,
+        sim,
+        faults,
+        chains,
+        execs,
+        model,
+        threshold: u64::MAX,
+        has_eager_steps,
+        needs_one_mapping,
+        eager,
+        exports,
+    };
     for _ in 0..MOST_STEPS {
         if run.choices.remain() {
             run.faults.lock().unwrap().struck = false;
@@ -86,6 +106,9 @@ impl Run<'_> {
 
     /// An error from here must be an injected one.
     fn step(&mut self) -> Result<()> {
+        if self.has_eager_steps && self.choices.one_in(3) {
+            return self.eager_step();
+        }
         match self.choices.below(32) {
             0..4 => self.build()?,
             4 if self.choices.one_in(2) => self.hand_on(),
@@ -154,7 +177,8 @@ impl Run<'_> {
         let options = BackingOptions::new().pinned(pinned);
         let options = identity.peer.iter().fold(options, |it, at| it.peer_access(at.clone(), PEER));
         let outcome = chain.back_with(options);
-        assert_eq!(outcome.is_err(), self.model.has_anchor_in_the_way(&identity), "{outcome:?}");
+        let is_as_expected = outcome.is_err() == self.model.has_anchor_in_the_way(&identity);
+        assert!(is_as_expected || (outcome.is_err() && !self.exports.is_empty()), "{outcome:?}");
         if let Ok(backing) = outcome {
             self.execs.push(Exec { backing, identity: Rc::new(identity), pinned });
         }
@@ -224,7 +248,7 @@ impl Run<'_> {
             self.sim.finish_all();
             self.sim.pool.trim()?;
             let kept = self.model.kept(&self.sim, None, |_| false);
-            assert_eq!(self.sim.device().physical(), kept);
+            assert!(self.also_kept().contains(&(self.sim.device().physical() - kept)));
         }
         Ok(())
     }
@@ -244,7 +268,8 @@ impl Run<'_> {
     fn quiesce(&mut self) -> Result<()> {
         self.sim.finish_all();
         let counters = self.sim.pool.counters()?;
-        assert_eq!(counters.in_use, self.model.kept(&self.sim, None, |_| false));
+        let kept = self.model.kept(&self.sim, None, |_| false);
+        assert!(self.also_kept().contains(&(counters.in_use - kept)));
         assert!(counters.reserved - counters.in_use <= self.threshold);
         assert!(counters.reserved <= counters.in_use.max(self.sim.device().budget));
         let orphans = self
@@ -253,13 +278,16 @@ impl Run<'_> {
             .iter()
             .filter(|(_, live)| self.execs.iter().all(|exec| exec.identity != live.maker));
         let leaks = self.sim.pool.leaks();
-        assert!(leaks.iter().map(|buffer| &buffer.address).eq(orphans.map(|(address, _)| address)));
+        let agree =
+            leaks.iter().map(|buffer| &buffer.address).eq(orphans.map(|(address, _)| address));
+        assert!(agree || !self.exports.is_empty());
         self.sim.audit()
     }
 
     fn check(&self) {
         self.sim.validate();
         assert_eq!(self.sim.device().violations, [""; 0]);
+        self.check_eager();
         for (&address, live) in &self.model.live {
             assert_eq!(self.sim.pool.live_buffer(address).map(bytes_of), Ok(bytes_of(live.buffer)));
             assert!(self.sim.holds(live.buffer, live.tag), "a live buffer lost its data");
@@ -277,7 +305,7 @@ impl Run<'_> {
 
     fn end(self) -> usize {
         *self.faults.lock().unwrap() = Faults::default();
-        drop((self.execs, self.chains));
+        drop((self.execs, self.chains, self.exports));
         let launches = self.sim.device().launches;
         assert_eq!(self.sim.close(), [""; 0]);
         launches as usize

@@ -1,5 +1,5 @@
-//! Graphs built, launched, updated, freed, trimmed and destroyed on the host back end, under a
-//! seeded schedule. Kernels check every buffer's pattern, and a model predicts every refusal.
+//! Graphs built, launched, updated and destroyed, among eager buffers, frees, trims and pauses, on the
+//! host back end under a seeded schedule. Kernels check every buffer's pattern, and a model predicts every refusal.
 
 mod recipe;
 
@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use graphmem::backend::{HostOptions, Schedule};
-use graphmem::pool::PoolOptions;
+use graphmem::pool::{LiveData, PoolOptions};
 use graphmem::*;
 
 use self::recipe::{Buffer, Built, Recipe, Start};
@@ -97,7 +97,7 @@ impl Rig {
 impl Run<'_> {
     fn step(&mut self) -> Result<()> {
         let stream = self.choices.below(STREAMS);
-        let (action, device) = (self.choices.below(32), &self.rig.device);
+        let (action, device) = (self.choices.below(36), &self.rig.device);
         let buffer = self.choices.pick(self.live.values().copied());
         match (action, buffer, self.choices.index(self.execs.len())) {
             (0..12, _, Some(exec)) => self.launch(exec, stream),
@@ -110,8 +110,32 @@ impl Run<'_> {
             (23, ..) => self.rig.streams[stream].0.synchronize()?,
             (24, ..) => self.graphs.clear(),
             (25, ..) => self.instantiate(),
+            (26..29, ..) => self.allocate(stream)?,
+            (29, ..) => device.pool().pause(LiveData::Save).and_then(|_| device.pool().resume())?,
             _ => self.build(),
         }
+        Ok(())
+    }
+
+    /// Any stream may read it later, so all wait for its data.
+    fn allocate(&mut self, stream: usize) -> Result<()> {
+        let ((stream, source), size) =
+            (&self.rig.streams[stream], self.choices.size(PAGE, MOST_PAGES));
+        let address = match stream.malloc_eager(size) {
+            Err(Error::OutOfMemory { .. }) if self.budget != u64::MAX => return Ok(()),
+            outcome => outcome?,
+        };
+        self.rig.seeds += 1;
+        let buffer = Buffer { address, size, seed: self.rig.seeds };
+        // SAFETY: the source is large enough, and only this stream uses it.
+        stream.launch_kernel(unsafe {
+            self.rig.pattern.write(source.address(), size, buffer.seed)
+        })?;
+        stream.memcpy(Memcpy::new(address, source.address(), size))?;
+        let written = Event::new(&self.rig.device);
+        stream.record(&written)?;
+        self.rig.streams.iter().try_for_each(|(reader, _)| reader.wait(&written))?;
+        assert!(self.live.insert(address, buffer).is_none());
         Ok(())
     }
 
@@ -211,7 +235,10 @@ impl Run<'_> {
         (self.execs, self.graphs, self.named) = Default::default();
         let device = self.rig.device.clone();
         let leaks = device.pool().leaks();
-        assert!(leaks.iter().map(|buffer| Address(buffer.address)).eq(self.live.keys().copied()));
+        let is_a_graphs =
+            |&at: &Address| device.extent(at).is_ok_and(|it| it.class == MemoryClass::Graph);
+        let outputs = self.live.keys().copied().filter(is_a_graphs);
+        assert!(leaks.iter().map(|buffer| Address(buffer.address)).eq(outputs));
         while let Some(&buffer) = self.live.values().next() {
             self.free(0, buffer)?;
         }

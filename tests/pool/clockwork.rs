@@ -8,23 +8,23 @@ use parking_lot::{Mutex, MutexGuard};
 const MEMORY_CALL: u64 = 20;
 
 #[derive(Default)]
-pub(super) struct Clocks {
-    pub(super) host: u64,
+pub(crate) struct Clocks {
+    pub(crate) host: u64,
     /// When each will have ended its work so far.
-    pub(super) streams: Vec<u64>,
+    pub(crate) streams: Vec<u64>,
     events: Vec<u64>,
-    pub(super) memory_calls: u64,
+    pub(crate) memory_calls: u64,
     reserved: u64,
 }
 
 impl Clocks {
     /// Enqueues work that starts no earlier than `after`, and returns its end.
-    pub(super) fn run(&mut self, stream: usize, after: u64, duration: u64) -> u64 {
+    pub(crate) fn run(&mut self, stream: usize, after: u64, duration: u64) -> u64 {
         self.streams[stream] = self.streams[stream].max(self.host).max(after) + duration;
         self.streams[stream]
     }
 
-    pub(super) fn wait_until(&mut self, time: u64) {
+    pub(crate) fn wait_until(&mut self, time: u64) {
         self.host = self.host.max(time);
     }
 
@@ -35,14 +35,14 @@ impl Clocks {
     }
 }
 
-pub(super) struct Clockwork(Mutex<Clocks>);
+pub(crate) struct Clockwork(Mutex<Clocks>);
 
 impl Clockwork {
-    pub(super) fn new(streams: usize) -> Self {
+    pub(crate) fn new(streams: usize) -> Self {
         Self(Mutex::new(Clocks { streams: vec![0; streams], ..Clocks::default() }))
     }
 
-    pub(super) fn clocks(&self) -> MutexGuard<'_, Clocks> {
+    pub(crate) fn clocks(&self) -> MutexGuard<'_, Clocks> {
         self.0.lock()
     }
 }

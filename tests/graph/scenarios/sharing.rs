@@ -1,0 +1,139 @@
+//! Buffers that other processes import.
+
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+
+use graphmem::pool::LiveData;
+use graphmem::*;
+
+use crate::support::{MIB, Rig, auto_free, cases, invalid, refused};
+
+cases!(
+    another_process_reads_an_output_after_each_launch,
+    writes_go_both_ways_and_survive_a_pause,
+    bad_exports_and_handles_are_refused,
+);
+
+const IS_IMPORTER: &str = "GRAPHMEM_TEST_IS_IMPORTER";
+const WORDS: u64 = 3 * MIB / 4 + 5;
+
+/// The handle is its standard input, and it talks over its standard error.
+fn import_and_answer(rig: &Rig) -> Result<()> {
+    let import = rig.device.pool().import(std::io::stdin())?;
+    let mut parent = UnixStream::from(std::io::stderr().as_fd().try_clone_to_owned().unwrap());
+    while parent.read(&mut [0]).unwrap() == 1 {
+        let words =
+            rig.stream.read::<u32>(Address(import.address()), import.size() as usize / 4)?;
+        let sum: u64 = words.into_iter().map(u64::from).sum();
+        parent.write_all(&sum.to_le_bytes()).unwrap();
+    }
+    Ok(())
+}
+
+fn another_process_reads_an_output_after_each_launch(rig: &Rig) -> Result<()> {
+    if std::env::var_os(IS_IMPORTER).is_some() {
+        return import_and_answer(rig);
+    }
+    let step = rig.device.alloc(4 * WORDS)?;
+    rig.stream.launch_kernel(rig.fill(step.address(), WORDS, 0))?;
+    let (graph, output) = rig.capture(|stream| {
+        // It is not at the start of its page.
+        let before = stream.malloc_async(4096)?;
+        let output = stream.malloc_async(Alloc::new(4 * WORDS).whole())?;
+        stream.launch_kernel(rig.increment(step.address(), WORDS))?;
+        stream.memcpy(Memcpy::new(output, step.address(), 4 * WORDS))?;
+        stream.free_async(before).map(|()| output)
+    });
+    let (exec, other) =
+        (graph.instantiate_with(auto_free())?, rig.scratch_graph(16 * MIB, 1).0.instantiate()?);
+    rig.run(&exec)?;
+    let export = rig.device.pool().export(output.0)?;
+
+    let (mut channel, theirs) = UnixStream::pair().unwrap();
+    let mut importer = Command::new(std::env::current_exe().unwrap())
+        .args(["--include-ignored", "--exact", std::thread::current().name().unwrap()])
+        .env(IS_IMPORTER, "1")
+        .stdin(export.as_fd().try_clone_to_owned().unwrap())
+        .stdout(Stdio::piped())
+        .stderr(OwnedFd::from(theirs))
+        .spawn()
+        .unwrap();
+    let mut sums = Vec::new();
+    for round in 0..4 {
+        if round % 2 == 1 {
+            rig.stream.free_async(output)?;
+        }
+        rig.run(&other)?;
+        rig.trim();
+        rig.run(&exec).and_then(|()| rig.run(&other))?;
+        let mut sum = [0; 8];
+        if channel.write_all(&[1]).and_then(|()| channel.read_exact(&mut sum)).is_ok() {
+            sums.push(u64::from_le_bytes(sum));
+        }
+    }
+    drop(channel);
+    let mut said = String::new();
+    importer.stdout.take().unwrap().read_to_string(&mut said).unwrap();
+    assert!(importer.wait().unwrap().success(), "{said}");
+    assert_eq!(sums, [2, 3, 4, 5].map(|launches| launches * WORDS));
+    Ok(())
+}
+
+fn writes_go_both_ways_and_survive_a_pause(rig: &Rig) -> Result<()> {
+    let (pool, buffer) = (rig.device.pool(), rig.stream.malloc_eager(Alloc::new(4 * MIB).whole())?);
+    rig.stream.launch_kernel(rig.write(buffer, 4 * MIB, 1))?;
+    let export = pool.export(buffer.0)?;
+    let paused = pool.pause(LiveData::Discard)?;
+    assert_eq!([paused.released, paused.kept], [0, 4 * MIB]);
+    rig.with(DeviceOptions::new(), |other| {
+        let import = other.device.pool().import(&export)?;
+        let address = Address(import.address());
+        assert!(other.holds(address, 4 * MIB, 1));
+        other.stream.launch_kernel(other.write(address, 4 * MIB, 2))?;
+        invalid(other.stream.free_async(address), &["close the import"]);
+        assert_eq!(other.counters().reserved, 0);
+        drop(import);
+        invalid(other.stream.read::<u8>(address, 1), &[]);
+        Ok(())
+    })?;
+    pool.resume()?;
+    assert!(rig.holds(buffer, 4 * MIB, 2));
+    Ok(())
+}
+
+fn bad_exports_and_handles_are_refused(rig: &Rig) -> Result<()> {
+    let pool = rig.device.pool();
+    let [plain, whole] =
+        [Alloc::new(64), Alloc::new(64).whole()].map(|it| rig.stream.malloc_eager(it).unwrap());
+    invalid(pool.export(plain.0), &["not allocated as whole"]);
+    invalid(pool.export(whole.0 + 8), &["not the address of any buffer"]);
+    let (_graph, unlaunched) = rig.output_graph(64, 1);
+    invalid(pool.export(unlaunched.0), &["not live"]);
+
+    let (mut socket, peer) = UnixStream::pair().unwrap();
+    socket.write_all(b"the user's own message").unwrap();
+    let file = std::fs::File::open("/dev/null").unwrap();
+    for foreign in [file.as_fd(), socket.as_fd(), peer.as_fd()] {
+        invalid(pool.import(foreign), &["not the file descriptor of a graphmem export"]);
+    }
+    assert_eq!((&peer).read(&mut [0; 64]).unwrap(), 22, "the message is still there");
+
+    let export = pool.export(whole.0)?;
+    let handle = export.as_fd().try_clone_to_owned().unwrap();
+    let imports = [pool.import(&handle)?, pool.import(&handle)?];
+    invalid(pool.export(imports[0].address()), &["is imported"]);
+    if rig.device.backend().kind() == BackendKind::Cuda {
+        let host = Device::open(BackendKind::Host)?;
+        invalid(host.pool().import(&handle), &["not the host back end's"]);
+        let theirs = Stream::new(&host)?.malloc_eager(Alloc::new(64).whole())?;
+        assert!(pool.import(&host.pool().export(theirs.0)?).is_err());
+    }
+    pool.pause(LiveData::Save)?;
+    refused(pool.import(&handle), hip_code::ILLEGAL_STATE, &["paused"]);
+    pool.resume()?;
+    drop((imports, export));
+    invalid(pool.import(&handle), &["stale"]);
+    Ok(())
+}
