@@ -148,6 +148,7 @@ impl Pool {
         drop(state);
         self.0.release_overhead();
         self.0.sweep_doomed()?;
+        self.0.close_imports()?;
         log!(debug, bytes, "trim");
         Ok(())
     }

@@ -85,6 +85,7 @@ struct PoolState {
     arena: arena::Arena<backings::BackingKey>,
     /// A thread is getting the arena more memory, and others that need more wait.
     arena_is_growing: bool,
+    unclosed_imports: Vec<eager::ImportedChunk>,
     sleep: pause::Sleep,
     commons: backings::CommonPages,
     free_credit: backings::FreeCredit,

@@ -78,7 +78,8 @@ impl SharedPool {
         }
         self.lock().free_all_buffers();
         self.poll_and_retire()?.shed(0);
-        self.sweep()
+        self.sweep()?;
+        self.close_imports()
     }
 }
 

@@ -204,6 +204,8 @@ impl Sim {
     /// thread may be in the pool.
     pub(crate) fn audit(&self) -> Result<()> {
         self.validate();
+        // A fence that was never recorded makes a poll wait for the device, so a second may find more.
+        self.pool.collect()?;
         let it = self.pool.counters()?;
         let reported: u64 = self.pool.report()?.iter().map(|holder| holder.bytes).sum();
         let mut device = self.device();

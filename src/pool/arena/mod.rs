@@ -177,11 +177,11 @@ impl<B: Copy> Arena<B> {
     }
 
     /// Ends a buffer. Its addresses are reused only after `fence`, and all earlier work on them.
-    pub(crate) fn remove_buffer(&mut self, start: u64, fence: &Fence) {
+    pub(crate) fn remove_buffer(&mut self, start: u64, fence: Fence) {
         let mut buffer = self.buffers.remove(&start).expect("the buffer was found");
         let Some(region) = buffer.region else { return };
         let bytes = start..start + buffer.size.next_multiple_of(ALIGNMENT);
-        buffer.visits.add(fence);
+        buffer.visits.add(&fence);
         self.hazards.add(bytes.clone(), buffer.visits);
         self.give_back(Place { bytes, region });
     }

@@ -11,37 +11,16 @@ impl SharedPool {
     pub(crate) fn free_eager(&self, queue: Queue, address: u64) -> Result<()> {
         // An event that is recorded in vain changes nothing, and this way one step under the lock will do.
         let fence = self.events().prepare(queue, None)?.record();
-        let mut state = self.lock_unvisited(address, |buffer| buffer.region.is_some())?;
-        state.arena.remove_buffer(address, &fence);
+        let mut state = self.lock();
+        while state.check_free(address)?.has_visitors() || state.sleep.is_changing() {
+            state = self.wait_for_change(state);
+        }
+        state.arena.remove_buffer(address, fence);
         if state.arena.hazards().are_due_for_pruning() {
             // The buffer is freed, so this call has not failed.
             let _ = self.poll_hazards(state);
         }
         Ok(())
-    }
-
-    /// Takes the lock at a moment when nobody is enqueueing work on the buffer, or pausing the pool.
-    pub(super) fn lock_unvisited(
-        &self,
-        address: u64,
-        is_expected: impl Fn(&EagerBuffer) -> bool,
-    ) -> Result<MutexGuard<'_, PoolState>> {
-        let mut state = self.lock();
-        loop {
-            let (start, buffer) =
-                state.arena.buffer_at(address).ok_or(Error::NotLive { address })?;
-            if start != address {
-                return Err(Error::UnknownAddress { address });
-            }
-            if !is_expected(buffer) {
-                let reason = format!("{address:#x} is imported; close the import instead");
-                return Err(Error::Invalid { what: "free", reason });
-            }
-            if !buffer.has_visitors() && !state.sleep.is_changing() {
-                return Ok(state);
-            }
-            state = self.wait_for_change(state);
-        }
     }
 
     /// Forgets the hazards whose work has ended, and returns with the lock held.
@@ -59,10 +38,23 @@ impl SharedPool {
 }
 
 impl PoolState {
+    /// The eager buffer that starts at `address`.
+    fn check_free(&self, address: u64) -> Result<&EagerBuffer> {
+        match self.arena.buffer_at(address) {
+            None => Err(Error::NotLive { address }),
+            Some((start, _)) if start != address => Err(Error::UnknownAddress { address }),
+            Some((_, EagerBuffer { region: None, .. })) => {
+                let reason = format!("{address:#x} is imported; close the import instead");
+                Err(Error::Invalid { what: "free", reason })
+            }
+            Some((_, buffer)) => Ok(buffer),
+        }
+    }
+
     /// Frees every eager buffer, for a pool that is being dropped and whose device is idle.
     pub(crate) fn free_all_eager_buffers(&mut self) {
         for start in self.arena.buffers().map(|(start, _)| start).collect::<Vec<_>>() {
-            self.arena.remove_buffer(start, &Fence::default());
+            self.arena.remove_buffer(start, Fence::default());
         }
         self.forget_empty_spans();
     }

@@ -4,10 +4,11 @@
 
 use std::ops::Range;
 
-use crate::backend::{Access, RawChunk};
+use crate::backend::{Access, RawChunk, VirtualMemory};
+use crate::pool::shared::SharedPool;
 use crate::pool::{Fence, Pool};
 use crate::unwind::log;
-use crate::{Error, Result};
+use crate::Result;
 
 /// What has been done with the chunk, in order. Closing undoes it from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,19 +17,58 @@ enum Stage {
     Imported,
     Reserved,
     Mapped,
-    /// Work may name it, and may be using it.
-    Listed,
+    /// Work may be using it.
+    Open,
+}
+
+/// The driver's side of an import.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ImportedChunk {
+    raw: RawChunk,
+    size: u64,
+    base: u64,
+    stage: Stage,
 }
 
 #[derive(Debug)]
 pub(crate) struct ImportedMemory {
     pool: Pool,
-    chunk: RawChunk,
-    chunk_size: u64,
-    base: u64,
+    chunk: ImportedChunk,
     /// The buffer, as offsets in the chunk.
     offsets: Range<u64>,
-    stage: Stage,
+    /// New work may name it.
+    is_listed: bool,
+}
+
+impl ImportedChunk {
+    fn open(&mut self, memory: &dyn VirtualMemory) -> Result<()> {
+        let base = memory.reserve(self.size)?;
+        (self.base, self.stage) = (base, Stage::Reserved);
+        // SAFETY: the reservation is new, and of the chunk's size.
+        unsafe { memory.map(base, self.size, self.raw) }?;
+        self.stage = Stage::Mapped;
+        // SAFETY: that is the one mapping, which was just made.
+        unsafe { memory.set_access(&Access::new(base, base..base + self.size, &[])) }?;
+        self.stage = Stage::Open;
+        Ok(())
+    }
+
+    /// No new work may name it. After a failure, it goes on where it stopped.
+    fn close(&mut self, memory: &dyn VirtualMemory) -> Result<()> {
+        let Self { raw, size, base, .. } = *self;
+        loop {
+            self.stage = match self.stage {
+                Stage::Open => memory.synchronize().map(|()| Stage::Mapped),
+                // SAFETY: it is one mapping, and no work uses it.
+                Stage::Mapped => unsafe { memory.unmap(base, size) }.map(|()| Stage::Reserved),
+                // SAFETY: it is one reservation, with no mapping left.
+                Stage::Reserved => unsafe { memory.unreserve(base, size) }.map(|()| Stage::Imported),
+                // SAFETY: the chunk has no mapping left here.
+                Stage::Imported => unsafe { memory.release(raw, size) }.map(|()| Stage::Closed),
+                Stage::Closed => return Ok(()),
+            }?;
+        }
+    }
 }
 
 impl ImportedMemory {
@@ -36,77 +76,49 @@ impl ImportedMemory {
     ///
     /// # Safety
     ///
-    /// The chunk has `chunk_size` bytes, which are whole pages, and `offsets` lie within them.
-    pub(crate) unsafe fn map(
-        pool: &Pool,
-        chunk: RawChunk,
-        chunk_size: u64,
-        offsets: Range<u64>,
-    ) -> Result<Self> {
-        let memory = pool.shared().memory();
-        let mut import = Self {
-            pool: pool.clone(),
-            chunk,
-            chunk_size,
-            base: 0,
-            offsets,
-            stage: Stage::Imported,
-        };
-        let base = memory.reserve(chunk_size)?;
-        (import.base, import.stage) = (base, Stage::Reserved);
-        // SAFETY: the reservation is new, and of the chunk's size.
-        unsafe { memory.map(base, chunk_size, chunk) }?;
-        import.stage = Stage::Mapped;
-        // SAFETY: that is the one mapping, which was just made.
-        unsafe { memory.set_access(&Access::new(base, base..base + chunk_size, &[])) }?;
+    /// The chunk has `size` bytes, which are whole pages, and `offsets` lie within them.
+    pub(crate) unsafe fn map(pool: &Pool, raw: RawChunk, size: u64, offsets: Range<u64>) -> Result<Self> {
+        let chunk = ImportedChunk { raw, size, base: 0, stage: Stage::Imported };
+        let mut import = Self { pool: pool.clone(), chunk, offsets, is_listed: false };
+        import.chunk.open(pool.memory())?;
         pool.shared().lock().arena.add_buffer(import.bytes(), None, None);
-        import.stage = Stage::Listed;
+        import.is_listed = true;
         Ok(import)
     }
 
     pub(crate) fn bytes(&self) -> Range<u64> {
-        self.base + self.offsets.start..self.base + self.offsets.end
+        self.chunk.base + self.offsets.start..self.chunk.base + self.offsets.end
     }
 
-    /// Waits for the device, and unmaps the chunk. After a failure, it goes on where it stopped.
+    /// Waits for the device, and unmaps the chunk.
     pub(crate) fn close(&mut self) -> Result<()> {
-        let memory = self.pool.shared().memory();
-        let (base, size) = (self.base, self.chunk_size);
-        loop {
-            self.stage = match self.stage {
-                Stage::Listed => self.unlist().map(|()| Stage::Mapped),
-                // SAFETY: it is one mapping, and no work uses it.
-                Stage::Mapped => unsafe { memory.unmap(base, size) }.map(|()| Stage::Reserved),
-                // SAFETY: it is one reservation, with no mapping left.
-                Stage::Reserved => {
-                    unsafe { memory.unreserve(base, size) }.map(|()| Stage::Imported)
-                }
-                // SAFETY: the chunk has no mapping left here.
-                Stage::Imported => {
-                    unsafe { memory.release(self.chunk, size) }.map(|()| Stage::Closed)
-                }
-                Stage::Closed => return Ok(()),
-            }?;
+        if std::mem::take(&mut self.is_listed) {
+            let start = self.bytes().start;
+            let mut state = self.pool.shared().lock();
+            while state.arena.buffer_at(start).is_some_and(|(_, buffer)| buffer.has_visitors()) {
+                state = self.pool.shared().wait_for_change(state);
+            }
+            state.arena.remove_buffer(start, Fence::default());
         }
-    }
-
-    /// No work can name it from here on, and that which has is over.
-    fn unlist(&self) -> Result<()> {
-        let (pool, start) = (self.pool.shared(), self.bytes().start);
-        match pool.lock_unvisited(start, |buffer| buffer.region.is_none()) {
-            Ok(mut state) => state.arena.remove_buffer(start, &Fence::default()),
-            // An earlier attempt failed in the wait.
-            Err(Error::NotLive { .. }) => {}
-            Err(error) => return Err(error),
-        }
-        pool.memory().synchronize()
+        self.chunk.close(self.pool.memory())
     }
 }
 
 impl Drop for ImportedMemory {
     fn drop(&mut self) {
-        if let Err(error) = self.close().or_else(|_| self.close()) {
-            log!(warn, %error, "an import stays mapped");
+        if let Err(error) = self.close() {
+            self.pool.shared().lock().unclosed_imports.push(self.chunk);
+            log!(warn, %error, "an import stays mapped until the next trim");
+        }
+    }
+}
+
+impl SharedPool {
+    /// Tries again with the imports that the driver would not close.
+    pub(crate) fn close_imports(&self) -> Result<()> {
+        loop {
+            let Some(mut chunk) = self.lock().unclosed_imports.pop() else { return Ok(()) };
+            chunk.close(self.memory()).inspect_err(|_| self.lock().unclosed_imports.push(chunk))?;
         }
     }
 }

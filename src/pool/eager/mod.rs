@@ -17,7 +17,7 @@ mod import;
 use std::sync::Arc;
 
 #[allow(unused_imports, reason = "the tests also build the pool without its clients")]
-pub(crate) use self::import::ImportedMemory;
+pub(crate) use self::import::{ImportedChunk, ImportedMemory};
 
 /// What an eager allocation asks for.
 #[derive(Clone, Default)]
