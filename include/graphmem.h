@@ -32,7 +32,8 @@
 // No memory is mapped twice, so buffers share it only by having the same addresses.
 #define GRAPHMEM_POLICY_UNALIASED 2
 
-// The buffer lies in a single mapping. That costs memory, so mark few.
+// The buffer lies in a single mapping, as one that is exported or registered with a network card
+// must. That costs memory, so mark few.
 #define GRAPHMEM_BUFFER_WHOLE 1
 
 // As GRAPHMEM_EXEC_PINNED.
@@ -135,14 +136,32 @@
 // graphmem_plan_set_uses, then lie in one.
 #define GRAPHMEM_OPS_WHOLE_TRANSFERS 2
 
+// The data in live buffers goes to the host's memory, and comes back at the resume.
+#define GRAPHMEM_LIVE_DATA_SAVE 0
+
+// It is lost. The buffers stay live, with any contents. Lasting heaps are saved even so.
+#define GRAPHMEM_LIVE_DATA_DISCARD 1
+
 // The address is not the pool's.
 #define GRAPHMEM_ADDRESS_FOREIGN 0
 
 // It is reserved for graphs, and only their own launches may use it now.
 #define GRAPHMEM_ADDRESS_NOT_LIVE 1
 
-// It lies in a buffer that has escaped a launch, and is not yet freed.
+// It lies in a buffer that is eager or has escaped a launch, and is not yet freed.
 #define GRAPHMEM_ADDRESS_LIVE 2
+
+// What a graph has beyond its live buffers: while it runs, if it is pinned, and around those.
+#define GRAPHMEM_HOLDER_GRAPH 0
+
+// A live buffer: a graph's, a heap, or an eager one.
+#define GRAPHMEM_HOLDER_BUFFER 1
+
+// What eager allocation has beyond its live buffers: around those, and until the work before a free ends.
+#define GRAPHMEM_HOLDER_ARENA 2
+
+// What a trim would give back.
+#define GRAPHMEM_HOLDER_IDLE 3
 
 // The graph memory of one CUDA context or HIP device.
 typedef struct graphmem_allocator graphmem_allocator;
@@ -161,6 +180,9 @@ typedef struct graphmem_plan graphmem_plan;
 
 // The graph memory of one device, over its runtime's callbacks.
 typedef struct graphmem_pool graphmem_pool;
+
+// An export or an import of one buffer.
+typedef struct graphmem_share graphmem_share;
 
 // Zero, or a hipError_t. A driver's own code passes through.
 typedef int graphmem_status;
@@ -184,7 +206,7 @@ typedef struct graphmem_buffer_options {
   size_t struct_size;
   // GRAPHMEM_BUFFER_ flags.
   uint64_t flags;
-  // Its name in explanations, or null. It is copied.
+  // Its name in explanations and reports, or null. It is copied.
   const char *label;
   // Other devices that may use it, by number.
   const uint32_t *peers;
@@ -198,7 +220,8 @@ typedef void *graphmem_graph;
 typedef void *graphmem_node;
 
 // One device's primitives, as its runtime provides them. Zero it, set `struct_size`, and fill in
-// every callback. graphmem_check_ops tests it. Addresses and sizes are whole pages.
+// every callback that is not optional. graphmem_check_ops tests it.
+// Addresses and sizes are whole pages.
 //
 // Results: a callback returns 0, or a code of yours, and then it has had no effect. The call that
 // made it returns that code and changes nothing, with three exceptions. After 2, a launch releases
@@ -273,6 +296,16 @@ typedef struct graphmem_memory_ops {
   int (*wait_event)(void *user, graphmem_stream stream, void *event);
   // Blocks until all work on every stream of the device has finished.
   int (*synchronize)(void *user);
+  // Optional, for a pause that saves data. Copies bytes that no work is using, from adjacent mappings
+  // of one reservation, and returns when that is done. These need not be whole pages.
+  int (*copy_to_host)(void *user, void *to, uint64_t from, uint64_t size);
+  // The reverse, which is set if that is. Later work on any stream finds the data.
+  int (*copy_from_host)(void *user, uint64_t to, const void *from, uint64_t size);
+  // Optional, for sharing. Opens a file descriptor for the chunk, which graphmem closes.
+  int (*export_chunk)(void *user, void *chunk, uint64_t size, int *fd);
+  // Optional, for sharing. Gives a chunk that is the same memory as an exported one, to be mapped and
+  // released like any other. The descriptor may be another back end's, and graphmem closes it.
+  int (*import_chunk)(void *user, int fd, uint64_t size, void **chunk);
 } graphmem_memory_ops;
 
 // What graphmem_check_ops needs beyond the callbacks that it tests. These get the same `user`.
@@ -329,6 +362,16 @@ typedef struct graphmem_heap {
   uint64_t size;
 } graphmem_heap;
 
+// What a pause did, in bytes.
+typedef struct graphmem_paused {
+  // Device memory that went back to the driver.
+  uint64_t released;
+  // Device memory that stays: what is pinned or exported, and any that the driver would not take.
+  uint64_t kept;
+  // Data that went to the host.
+  uint64_t saved;
+} graphmem_paused;
+
 // Some bytes of the device's memory.
 typedef struct graphmem_range {
   uint64_t address;
@@ -343,6 +386,23 @@ typedef struct graphmem_address {
   // A GRAPHMEM_ADDRESS_ value.
   uint32_t state;
 } graphmem_address;
+
+// One line of a report.
+typedef struct graphmem_holder {
+  // A GRAPHMEM_HOLDER_ value.
+  uint32_t kind;
+  // The device memory that it has now. No byte is in two lines.
+  uint64_t bytes;
+  // A buffer's size, or a graph's footprint. Otherwise it is `bytes`.
+  uint64_t size;
+  // A buffer's address, or a graph's lowest. Otherwise it is 0.
+  uint64_t address;
+  // A buffer's label, or that of a graph's largest labelled buffer; or null.
+  const char *label;
+} graphmem_holder;
+
+// Gets one line of a report, which lasts until it returns. It may call graphmem.
+typedef void (*graphmem_holder_callback)(void *user, const struct graphmem_holder *holder);
 
 // Stands where there is no node.
 #define GRAPHMEM_NO_NODE 4294967295
@@ -364,10 +424,10 @@ typedef struct graphmem_address {
 // One of this library's handles is null, destroyed, or of another type.
 #define GRAPHMEM_ERROR_INVALID_HANDLE 400
 
-// The stream is not capturing; or a pool is called from its own callback, or after a fork.
+// The stream is not capturing; or a pool is paused, or is called from its own callback, or after a fork.
 #define GRAPHMEM_ERROR_ILLEGAL_STATE 401
 
-// A limit was passed.
+// A limit was passed, or an optional callback is missing.
 #define GRAPHMEM_ERROR_NOT_SUPPORTED 801
 
 // The stream is capturing. Its capture stays valid.
@@ -449,6 +509,14 @@ graphmem_status graphmem_backing_destroy(struct graphmem_backing *backing);
 // Adds an alloc to the capture of `stream`. The address is final, and aligned to 512 bytes.
 // `options` may be null. A size of 0 adds no node and gives null, which may be freed.
 graphmem_status graphmem_malloc_async(struct graphmem_allocator *allocator,
+                                      graphmem_stream stream,
+                                      uint64_t size,
+                                      const struct graphmem_buffer_options *options,
+                                      void **address);
+
+// As graphmem_malloc_async in a capture. Outside one, it allocates from the same memory as graphs
+// do, for the work that follows on `stream`. Free it with graphmem_free_async, outside a capture.
+graphmem_status graphmem_malloc_eager(struct graphmem_allocator *allocator,
                                       graphmem_stream stream,
                                       uint64_t size,
                                       const struct graphmem_buffer_options *options,
@@ -624,6 +692,25 @@ graphmem_status graphmem_pool_set_log(struct graphmem_pool *pool,
                                       void (*log)(void *user, uint32_t level, const char *message),
                                       void *user);
 
+// Waits for the whole device, which no stream may be capturing on, and gives back all memory that is
+// neither pinned nor exported. `live_data` is a GRAPHMEM_LIVE_DATA_ value. Until the resume, launches
+// and eager allocations give 401, and your own work must not touch a live buffer. Frees still work.
+graphmem_status graphmem_allocator_pause(struct graphmem_allocator *allocator,
+                                         uint32_t live_data,
+                                         struct graphmem_paused *paused);
+
+// Takes the memory again, at the same addresses and with the saved data. After a trim meanwhile, it
+// takes only that of live buffers. If it fails, the allocator is still paused and has lost nothing.
+graphmem_status graphmem_allocator_resume(struct graphmem_allocator *allocator);
+
+// As graphmem_allocator_pause. Calls back. May wait.
+graphmem_status graphmem_pool_pause(struct graphmem_pool *pool,
+                                    uint32_t live_data,
+                                    struct graphmem_paused *paused);
+
+// As graphmem_allocator_resume. Calls back.
+graphmem_status graphmem_pool_resume(struct graphmem_pool *pool);
+
 // Makes an empty plan, which needs no device. `page_size` is the unit of mapping, a power of two.
 // Buffers get addresses from `base` up, which is a multiple of it.
 graphmem_status graphmem_plan_create(uint64_t page_size,
@@ -740,11 +827,65 @@ graphmem_status graphmem_pool_find(const struct graphmem_pool *pool,
                                    uint64_t address,
                                    struct graphmem_address *found);
 
+// Allocates outside any plan, for the work that follows on `queue`, as hipMallocAsync does. `options`
+// may be null. A size of 0 gives 0, which may be freed. Calls back. May wait, if it needs memory.
+graphmem_status graphmem_pool_malloc_eager(struct graphmem_pool *pool,
+                                           const struct graphmem_queue *queue,
+                                           uint64_t size,
+                                           const struct graphmem_buffer_options *options,
+                                           uint64_t *address);
+
 // Frees the live buffer at `address`. Its memory is reused only after its launch, and after the work
 // now on `queue`. Calls back. May wait, for that launch, if `queue` is null.
 graphmem_status graphmem_pool_free(struct graphmem_pool *pool,
                                    const struct graphmem_queue *queue,
                                    uint64_t address);
+
+// Calls `each` with every holder of memory, largest first. Their bytes add up to the reserved ones.
+graphmem_status graphmem_allocator_report(const struct graphmem_allocator *allocator,
+                                          graphmem_holder_callback each,
+                                          void *user);
+
+// As graphmem_allocator_report. Calls back.
+graphmem_status graphmem_pool_report(const struct graphmem_pool *pool,
+                                     graphmem_holder_callback each,
+                                     void *user);
+
+// Exports a live buffer that was allocated with GRAPHMEM_BUFFER_WHOLE. `handle` is a file descriptor,
+// which the share owns: pass it to another process over a Unix socket, or to a child.
+//
+// While the share exists, that memory stays at its address and serves no other graph, whatever is
+// freed, trimmed, paused or destroyed. Keep it until every importer has destroyed its own.
+graphmem_status graphmem_allocator_export(struct graphmem_allocator *allocator,
+                                          const void *address,
+                                          struct graphmem_share **share,
+                                          int *handle);
+
+// Maps an exported buffer, until the share is destroyed. `handle` stays yours to close. One that is
+// no export's, or whose export has ended, gives 1. The memory counts against no budget.
+graphmem_status graphmem_allocator_import(struct graphmem_allocator *allocator,
+                                          int handle,
+                                          struct graphmem_share **share,
+                                          void **address,
+                                          uint64_t *size);
+
+// As graphmem_allocator_export. Calls back.
+graphmem_status graphmem_pool_export(struct graphmem_pool *pool,
+                                     uint64_t address,
+                                     struct graphmem_share **share,
+                                     int *handle);
+
+// As graphmem_allocator_import. Calls back.
+graphmem_status graphmem_pool_import(struct graphmem_pool *pool,
+                                     int handle,
+                                     struct graphmem_share **share,
+                                     uint64_t *address,
+                                     uint64_t *size);
+
+// Ends an export, whose handle is then closed and whose copies import nothing. Or it waits for the
+// whole device, and unmaps an import. A share keeps its allocator's or pool's memory alive until then.
+// Over callbacks: Calls back. May wait.
+graphmem_status graphmem_share_destroy(struct graphmem_share *share);
 
 // Why this thread's last failed call failed, or "". It is valid until the thread's next failure.
 const char *graphmem_last_error(void);

@@ -54,6 +54,7 @@ using Exec = Owner<graphmem_exec, graphmem_exec_destroy>;
 using LastingHeap = Owner<graphmem_lasting_heap, graphmem_lasting_heap_destroy>;
 using Plan = Owner<graphmem_plan, graphmem_plan_destroy>;
 using Pool = Owner<graphmem_pool, graphmem_pool_destroy>;
+using Share = Owner<graphmem_share, graphmem_share_destroy>;
 
 namespace detail {
 

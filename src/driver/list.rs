@@ -235,7 +235,7 @@ calls! {
     Optional {
         // ROCm has this from 7.1.
         stream_id(stream: Handle, out: *mut u64) = [cuStreamGetId] | _ | [hipStreamGetId];
-        capture_status(stream: Handle, out: *mut c_int) = _ | cudaStreamIsCapturing | hipStreamIsCapturing;
+        capture_status(stream: Handle, out: *mut c_int) = [cuStreamIsCapturing] | cudaStreamIsCapturing | hipStreamIsCapturing;
 
         // Sharing memory between processes. Before ROCm 7.1, HIP takes a descriptor by its address.
         device_attribute(out: *mut c_int, attribute: c_uint, device: c_int) = cuDeviceGetAttribute | _ | _;

@@ -7,6 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::RawStream;
 use super::driver::{Calls, Driver};
+use super::known_streams::KnownStreams;
 use super::placeholders::{Fit, Placeholders};
 use super::records::MarkerRecords;
 use super::rocm::Retired;
@@ -74,6 +75,7 @@ pub(super) struct AllocatorState {
     pub(super) placeholders: Arc<Placeholders>,
     pub(super) signature: Signature,
     pub(super) device_bytes: u64,
+    pub(super) known_streams: KnownStreams,
     /// Held while a marker is added. It comes before the pool's lock, and no launch takes it.
     records: Mutex<MarkerRecords>,
 }
@@ -117,6 +119,7 @@ impl Allocator {
             retired: Retired::new(driver),
             signature: Signature::new(&backend, &calls)?,
             records: Mutex::default(),
+            known_streams: KnownStreams::new(),
             backend,
             driver,
             options,
@@ -198,7 +201,7 @@ impl AllocatorState {
         if !calls.is_ours(stream)? {
             return Ok(None);
         }
-        let id = calls.stream_id(stream)?;
+        let id = calls.stream_id(stream)?.inspect(|&id| self.known_streams.add(id));
         // SAFETY: the stream is live and ours, and the driver never gives two streams one id.
         Ok(Some(unsafe { Queue::stream(stream, id) }))
     }

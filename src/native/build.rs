@@ -61,6 +61,10 @@ impl Allocator {
     /// As for [`Self::malloc_async`].
     pub unsafe fn malloc_eager(&self, stream: RawStream, alloc: impl Into<Alloc>) -> Result<u64> {
         // SAFETY: the caller's promise.
+        if let Some(queue) = unsafe { self.0.known_streams.queue(self.0.driver, stream) } {
+            return self.0.memory.allocate(queue, alloc.into());
+        }
+        // SAFETY: the caller's promise.
         let calls = unsafe { self.0.driver.enter() }?;
         if calls.capture(stream)?.is_some() {
             drop(calls);
@@ -78,6 +82,10 @@ impl Allocator {
     ///
     /// As for [`Self::malloc_async`].
     pub unsafe fn free_async(&self, stream: RawStream, address: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        if let Some(queue) = unsafe { self.0.known_streams.queue(self.0.driver, stream) } {
+            return self.0.memory.free(queue, address);
+        }
         // SAFETY: the caller's promise.
         let calls = unsafe { self.0.driver.enter() }?;
         if let Some(capture) = calls.capture(stream)? {

@@ -39,6 +39,7 @@ mod flatten;
 mod free_checks;
 mod heap;
 mod hooks;
+mod known_streams;
 mod launch;
 mod lowered;
 mod marking;

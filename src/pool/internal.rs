@@ -55,7 +55,7 @@ impl Pool {
 
     /// As [`Self::free`], if `address` is the arena's.
     pub(crate) fn free_if_eager(&self, queue: Queue, address: u64) -> Option<Result<()>> {
-        self.is_eager(address).then(|| self.shared().free_eager(queue, address))
+        self.shared().free_if_eager(queue, address)
     }
 
     /// The bytes of the live buffer that contains `address`: a graph's, an eager or an imported one.

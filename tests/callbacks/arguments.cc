@@ -100,6 +100,10 @@ CASE(null_stale_and_mistyped_handles_are_refused) {
   graphmem_plan_node node = 7;
   uint64_t value = 7;
   graphmem_address found{};
+  graphmem_paused paused;
+  graphmem_share* share = nullptr;
+  int handle;
+  const auto each = [](void*, const graphmem_holder*) {};
   const auto enqueue = [](void*) { return 0; };
 #define BAD_HANDLE(call) HOLDS((call) == GRAPHMEM_ERROR_INVALID_HANDLE)
 
@@ -113,6 +117,12 @@ CASE(null_stale_and_mistyped_handles_are_refused) {
     BAD_HANDLE(graphmem_pool_free(bad, nullptr, 0));
     BAD_HANDLE(graphmem_pool_set_log(bad, GRAPHMEM_LOG_WARN, nullptr, nullptr));
     BAD_HANDLE(graphmem_plan_create_in(bad, &new_plan));
+    BAD_HANDLE(graphmem_pool_malloc_eager(bad, nullptr, MiB, nullptr, &value));
+    BAD_HANDLE(graphmem_pool_pause(bad, GRAPHMEM_LIVE_DATA_SAVE, &paused));
+    BAD_HANDLE(graphmem_pool_resume(bad));
+    BAD_HANDLE(graphmem_pool_report(bad, each, nullptr));
+    BAD_HANDLE(graphmem_pool_export(bad, 0, &share, &handle));
+    BAD_HANDLE(graphmem_pool_import(bad, 0, &share, &value, &value));
   }
   for (const AnyHandle bad : {AnyHandle{nullptr}, {stale[1]}, {pool.get()}, {backing.get()}}) {
     BAD_HANDLE(graphmem_plan_clone(bad, &new_plan));
@@ -133,7 +143,7 @@ CASE(null_stale_and_mistyped_handles_are_refused) {
     BAD_HANDLE(graphmem_backing_update(bad, plan));
     BAD_HANDLE(graphmem_backing_destroy(bad));
   }
-  HOLDS(!new_plan && !new_backing && node == 7 && value == 7);
+  HOLDS(!new_plan && !new_backing && !share && node == 7 && value == 7);
 }
 
 CASE(bad_values_are_refused_with_their_cause) {

@@ -52,6 +52,9 @@ inline bool last_error_has(const std::string& text) {
   X(destroy_event, 3, -1) X(record_event, 0, 0) X(query_event, 0, 0)                         \
   X(synchronize_event, 0, 0) X(wait_event, 0, 0) X(synchronize, 0, 0)
 
+#define EACH_OPTIONAL_CALLBACK(X) \
+  X(copy_to_host, 0, 0) X(copy_from_host, 0, 0) X(export_chunk, 0, 0) X(import_chunk, 1, 1)
+
 inline const graphmem_memory_ops plain_ops = example::glue::memory_ops();
 
 // Shows each callback to a hook first, which may fail it, and counts what the device has given out.
@@ -71,6 +74,7 @@ struct Spy {
     return status;                                             \
   };
     EACH_CALLBACK(WATCH)
+    EACH_OPTIONAL_CALLBACK(WATCH)
     return ops;
   }
 

@@ -5,6 +5,7 @@
 #include "conformance.cc"
 #include "contract.cc"
 #include "failures.cc"
+#include "one_pool.cc"
 #include "plans.cc"
 
 int main(int count, char** arguments) {

@@ -23,6 +23,9 @@ static struct {
   graphmem_mapping mapping;
   graphmem_buffer buffer;
   graphmem_sharing sharing;
+  graphmem_paused paused;
+  graphmem_share* share;
+  int descriptor;
 } out, untouched;
 
 static void require(int holds, const char* text, int line) {
@@ -59,7 +62,16 @@ static hipGraph_t graph;
 static graphmem_node node;
 static void* buffer;
 
+static void unreached(void* user, const graphmem_holder* holder) { HOLDS(user && !holder); }
+
 static void try_own_handle(void* bad) {
+  BAD_HANDLE(graphmem_allocator_pause(bad, GRAPHMEM_LIVE_DATA_SAVE, &out.paused));
+  BAD_HANDLE(graphmem_allocator_resume(bad));
+  BAD_HANDLE(graphmem_allocator_report(bad, unreached, NULL));
+  BAD_HANDLE(graphmem_allocator_export(bad, buffer, &out.share, &out.descriptor));
+  BAD_HANDLE(graphmem_allocator_import(bad, 0, &out.share, &out.address, &out.value));
+  BAD_HANDLE(graphmem_share_destroy(bad));
+  BAD_HANDLE(graphmem_malloc_eager(bad, stream, SIZE, NULL, &out.address));
   BAD_HANDLE(graphmem_allocator_destroy(bad));
   BAD_HANDLE(graphmem_allocator_get(bad, GRAPHMEM_MAPPED, &out.value));
   BAD_HANDLE(graphmem_allocator_set(bad, GRAPHMEM_BUDGET, 1));
@@ -117,6 +129,7 @@ static void try_node(graphmem_node bad_node) {
 
 static void try_stream(graphmem_stream bad) {
   FAILS(graphmem_malloc_async(a, bad, SIZE, NULL, &out.address));
+  FAILS(graphmem_malloc_eager(a, bad, SIZE, NULL, &out.address));
   FAILS(graphmem_heap_async(a, bad, SIZE, NULL, &out.heap));
   FAILS(graphmem_free_async(a, bad, buffer));
   FAILS(graphmem_exec_launch(exec, bad));
@@ -128,6 +141,12 @@ static void try_null_pointers(void) {
   BAD_VALUE(graphmem_allocator_create(0, 0, 0, NULL));
   BAD_VALUE(graphmem_allocator_get(a, GRAPHMEM_MAPPED, NULL));
   BAD_VALUE(graphmem_malloc_async(a, stream, SIZE, NULL, NULL));
+  BAD_VALUE(graphmem_malloc_eager(a, stream, SIZE, NULL, NULL));
+  BAD_VALUE(graphmem_allocator_pause(a, GRAPHMEM_LIVE_DATA_SAVE, NULL));
+  BAD_VALUE(graphmem_allocator_report(a, NULL, NULL));
+  BAD_VALUE(graphmem_allocator_export(a, buffer, NULL, &out.descriptor));
+  BAD_VALUE(graphmem_allocator_export(a, buffer, &out.share, NULL));
+  BAD_VALUE(graphmem_allocator_import(a, 0, NULL, &out.address, &out.value));
   BAD_VALUE(graphmem_free_async(a, stream, NULL));
   BAD_VALUE(graphmem_free(a, NULL));
   BAD_VALUE(graphmem_add_alloc_node(a, graph, NULL, 0, SIZE, NULL, NULL, &out.address));
@@ -162,6 +181,7 @@ static void try_null_pointers(void) {
 }
 
 static void try_options(const graphmem_buffer_options* bad) {
+  BAD_VALUE(graphmem_malloc_eager(a, stream, SIZE, bad, &out.address));
   BAD_VALUE(graphmem_add_alloc_node(a, graph, NULL, 0, SIZE, bad, &out.node, &out.address));
   BAD_VALUE(graphmem_plan_add_alloc(plan, NULL, 0, SIZE, bad, &out.step, &out.value));
 }
@@ -173,6 +193,11 @@ static void try_bad_values(void) {
   BAD_VALUE(graphmem_allocator_create(9, 0, 0, &out.allocator));
   BAD_VALUE(graphmem_allocator_create(0, 9, 0, &out.allocator));
   BAD_VALUE(graphmem_allocator_create(0, 0, 8, &out.allocator));
+  BAD_VALUE(graphmem_allocator_pause(a, 2, &out.paused));
+  BAD_VALUE(graphmem_allocator_export(a, &out, &out.share, &out.descriptor));
+  BAD_VALUE(graphmem_allocator_import(a, -1, &out.share, &out.address, &out.value));
+  BAD_VALUE(graphmem_allocator_import(a, 1 << 20, &out.share, &out.address, &out.value));
+  GIVES(GRAPHMEM_ERROR_OUT_OF_MEMORY, graphmem_malloc_eager(a, stream, UINT64_MAX, NULL, &out.address));
   BAD_VALUE(graphmem_allocator_get(a, GRAPHMEM_PLAN_PEAK, &out.value));
   BAD_VALUE(graphmem_allocator_set(a, GRAPHMEM_MAPPED, 0));
   BAD_VALUE(graphmem_allocator_set(a, GRAPHMEM_PEAK_IN_USE, 1));

@@ -17,6 +17,7 @@
 #include "updates.cc"
 #ifdef THROUGH_C
 #include "c_only.cc"
+#include "one_pool.cc"
 #else
 #include "answers.cc"
 #include "preload_only.cc"

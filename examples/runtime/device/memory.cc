@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "device/settings.h"
@@ -17,6 +18,8 @@ namespace example::device {
 namespace {
 
 struct Chunk {
+  // The device's, unless the chunk is imported.
+  int file;
   uint64_t offset, size;
   unsigned mappings;
 };
@@ -128,7 +131,7 @@ Status create(uint64_t size, ChunkHandle* chunk) try {
   const std::lock_guard held(memory.lock);
   if (size > memory.usage.free()) return kOutOfMemory;
   if (ftruncate(memory.file, memory.file_size + size) != 0) return kOutOfMemory;
-  *chunk = new Chunk{memory.file_size, size, 0};
+  *chunk = new Chunk{memory.file, memory.file_size, size, 0};
   memory.file_size += size;
   memory.usage.in_chunks += size;
   return kOk;
@@ -140,9 +143,13 @@ Status release(ChunkHandle handle) {
   Chunk* const chunk = static_cast<Chunk*>(handle);
   const std::lock_guard held(memory.lock);
   if (chunk->mappings > 0) return kInvalid;
-  const int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
-  if (fallocate(memory.file, punch, chunk->offset, chunk->size) != 0) return kInvalid;
-  memory.usage.in_chunks -= chunk->size;
+  if (chunk->file == memory.file) {
+    const int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+    if (fallocate(memory.file, punch, chunk->offset, chunk->size) != 0) return kInvalid;
+    memory.usage.in_chunks -= chunk->size;
+  } else {
+    close(chunk->file);
+  }
   delete chunk;
   return kOk;
 }
@@ -154,7 +161,7 @@ Status map(uint64_t address, uint64_t size, ChunkHandle handle) try {
   if (chunk->mappings > 0 && !abilities().aliases) return kInvalid;
   memory.mappings[address] = chunk;
   const int flags = MAP_SHARED | MAP_FIXED;
-  if (mmap(pointer(address), size, PROT_NONE, flags, memory.file, chunk->offset) == MAP_FAILED) {
+  if (mmap(pointer(address), size, PROT_NONE, flags, chunk->file, chunk->offset) == MAP_FAILED) {
     memory.mappings.erase(address);
     return kOutOfMemory;
   }
@@ -179,6 +186,29 @@ Status unmap(uint64_t address, uint64_t size) {
   found->second->mappings--;
   memory.mappings.erase(found);
   return kOk;
+}
+
+// The file is opened anew, so that the descriptor's position can tell the chunk's offset.
+Status export_chunk(ChunkHandle handle, int* descriptor) {
+  const Chunk* const chunk = static_cast<Chunk*>(handle);
+  char path[32];
+  std::snprintf(path, sizeof path, "/proc/self/fd/%d", chunk->file);
+  *descriptor = open(path, O_RDWR | O_CLOEXEC);
+  if (*descriptor < 0) return kOutOfMemory;
+  lseek(*descriptor, chunk->offset, SEEK_SET);
+  return kOk;
+}
+
+Status import_chunk(int descriptor, uint64_t size, ChunkHandle* handle) try {
+  const off_t offset = lseek(descriptor, 0, SEEK_CUR);
+  if (offset < 0) return kInvalid;
+  auto chunk = std::make_unique<Chunk>(Chunk{-1, uint64_t(offset), size, 0});
+  chunk->file = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (chunk->file < 0) return kOutOfMemory;
+  *handle = chunk.release();
+  return kOk;
+} catch (const std::bad_alloc&) {
+  return kOutOfMemory;
 }
 
 void copy(uint64_t to, uint64_t from, uint64_t size) {

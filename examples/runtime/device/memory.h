@@ -47,6 +47,10 @@ Status map(uint64_t address, uint64_t size, ChunkHandle chunk);
 Status grant(uint64_t address, uint64_t size);
 Status unmap(uint64_t address, uint64_t size);
 
+// A chunk as a file descriptor, which another process can make a chunk of. Each caller closes its own.
+Status export_chunk(ChunkHandle chunk, int* descriptor);
+Status import_chunk(int descriptor, uint64_t size, ChunkHandle* chunk);
+
 // What the copy engine runs. A range that it cannot handle ends the process, as a GPU fault does.
 void copy(uint64_t to, uint64_t from, uint64_t size);
 void fill(uint64_t to, uint32_t value, unsigned element_size, uint64_t count);

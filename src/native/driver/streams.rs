@@ -5,9 +5,9 @@ use std::ptr::null;
 
 use smallvec::SmallVec;
 
-use super::Calls;
+use super::{Calls, Driver};
 use crate::backend::rocm::without_legacy;
-use crate::driver::{CudaUpdateResult, Status, output};
+use crate::driver::{Api, CudaUpdateResult, Status, output};
 use crate::native::{RawExec, RawGraph, RawNode, RawStream, UpdateReport};
 use crate::{Error, Result};
 
@@ -22,6 +22,28 @@ pub(in crate::native) struct Capture {
     pub(in crate::native) id: u64,
     pub(in crate::native) graph: RawGraph,
     pub(in crate::native) dependencies: SmallVec<[RawNode; 4]>,
+}
+
+impl Driver {
+    /// The id of a CUDA stream that is not capturing. The thread need not be readied for these two
+    /// queries, which no capture mode forbids. HIP would keep a failure as the thread's last error.
+    ///
+    /// # Safety
+    ///
+    /// The stream is live.
+    pub(in crate::native) unsafe fn id_unless_capturing(self, stream: RawStream) -> Option<u64> {
+        if self.binding.api != Api::CudaDriver {
+            return None;
+        }
+        let (mut status, mut id) = (0, 0);
+        // SAFETY: the stream is live, and the output is valid.
+        let asked = unsafe { self.binding.capture_status(stream.0, &mut status) };
+        if !asked.is_ok() || status != CAPTURE_NONE {
+            return None;
+        }
+        // SAFETY: as above.
+        unsafe { self.binding.stream_id(stream.0, &mut id) }.is_ok().then_some(id)
+    }
 }
 
 impl Calls {

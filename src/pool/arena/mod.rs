@@ -15,6 +15,7 @@
 
 mod hazards;
 mod holes;
+mod recent;
 mod spans;
 mod validate;
 
@@ -24,6 +25,7 @@ use std::sync::Arc;
 
 use self::hazards::Hazards;
 use self::holes::Holes;
+use self::recent::RecentFree;
 use self::spans::Spans;
 use super::fences::{Fence, Fences, Proofs, Queue};
 use crate::{Error, Result};
@@ -65,6 +67,7 @@ pub(crate) struct Search {
     pub(crate) has_passed_over: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct EagerBuffer {
     pub(crate) size: u64,
     pub(crate) label: Option<Arc<str>>,
@@ -74,6 +77,12 @@ pub(crate) struct EagerBuffer {
     pub(crate) visits: Fences,
     /// Threads that are enqueueing such work, which `visits` does not yet cover.
     visitors: usize,
+    /// The id of the stream that allocated it.
+    stream: Option<u64>,
+    /// After the last free here, if that never became a hazard.
+    last_free: Fence,
+    /// It is one of the recent frees.
+    is_freed: bool,
 }
 
 #[derive(Default)]
@@ -82,6 +91,9 @@ pub(crate) struct Arena<B> {
     regions: BTreeMap<u64, Region>,
     /// By address.
     buffers: BTreeMap<u64, EagerBuffer>,
+    /// Oldest first.
+    recent_frees: Vec<RecentFree>,
+    spare_fence: Option<Fence>,
     holes: Holes,
     hazards: Hazards,
     spans: Spans<B>,
@@ -150,15 +162,22 @@ impl<B: Copy> Arena<B> {
         bytes: Range<u64>,
         region: Option<Region>,
         label: Option<Arc<str>>,
+        queue: Queue,
     ) {
-        let (size, visits) = (bytes.end - bytes.start, Fences::default());
-        self.buffers.insert(bytes.start, EagerBuffer { size, label, region, visits, visitors: 0 });
+        let buffer = EagerBuffer {
+            size: bytes.end - bytes.start,
+            label,
+            region,
+            stream: queue.id(),
+            ..EagerBuffer::default()
+        };
+        self.buffers.insert(bytes.start, buffer);
     }
 
     /// The buffer that contains `address`, with its start.
     pub(crate) fn buffer_at(&self, address: u64) -> Option<(u64, &EagerBuffer)> {
         let (&start, buffer) = self.buffers.range(..=address).next_back()?;
-        (address - start < buffer.size).then_some((start, buffer))
+        (address - start < buffer.size && !buffer.is_freed).then_some((start, buffer))
     }
 
     /// The buffer that contains all of `bytes`, which start in the arena.
@@ -173,17 +192,23 @@ impl<B: Copy> Arena<B> {
     }
 
     pub(crate) fn buffers(&self) -> impl Iterator<Item = (u64, &EagerBuffer)> {
-        self.buffers.iter().map(|(&start, buffer)| (start, buffer))
+        self.buffers.iter().map(|(&start, buffer)| (start, buffer)).filter(|it| !it.1.is_freed)
     }
 
-    /// Ends a buffer. Its addresses are reused only after `fence`, and all earlier work on them.
+    /// As [`Self::free`], and its addresses are a hole at once.
     pub(crate) fn remove_buffer(&mut self, start: u64, fence: Fence) {
         let mut buffer = self.buffers.remove(&start).expect("the buffer was found");
         let Some(region) = buffer.region else { return };
         let bytes = start..start + buffer.size.next_multiple_of(ALIGNMENT);
+        buffer.visits.add(&buffer.last_free);
         buffer.visits.add(&fence);
         self.hazards.add(bytes.clone(), buffer.visits);
         self.give_back(Place { bytes, region });
+    }
+
+    /// The fences after the work of earlier buffers where this one lies.
+    pub(crate) fn work_before(&self, buffer: &Range<u64>) -> impl Iterator<Item = &Fence> {
+        self.hazards.on(buffer).chain([&self.buffers[&buffer.start].last_free])
     }
 
     pub(crate) fn hazards(&self) -> &Hazards {

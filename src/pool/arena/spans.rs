@@ -94,6 +94,7 @@ impl<B: Copy> Arena<B> {
 
     /// Stops holding the spans that lie wholly in holes. Returns each, with the fences after its work.
     pub(crate) fn let_go_of_empty_spans(&mut self, page_size: u64) -> Vec<(B, Fences)> {
+        self.merge_recent_frees();
         if !std::mem::take(&mut self.spans.may_be_empty) {
             return Vec::new();
         }

@@ -12,7 +12,11 @@ impl<B: Copy> Arena<B> {
         let are_apart =
             places.windows(2).all(|it| it[0].0.end < it[1].0.start || it[0].1 != it[1].1);
         require!(are_apart, "two of the arena's holes touch");
-        for (start, buffer) in self.buffers() {
+        let mut recent: Vec<_> = self.recent_frees.iter().map(|it| it.start).collect();
+        recent.sort_unstable();
+        let freed = self.buffers.iter().filter(|(_, buffer)| buffer.is_freed);
+        require!(freed.map(|(start, _)| start).eq(&recent), "the recent frees are mislisted");
+        for (&start, buffer) in &self.buffers {
             let Some(region) = buffer.region else { continue };
             let bytes = start..start + buffer.size.next_multiple_of(ALIGNMENT);
             require!(self.is_held(&bytes), "the eager buffer at {start:#x} is not held");

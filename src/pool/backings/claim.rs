@@ -81,7 +81,7 @@ impl PoolState {
             self.backings.claim(visited);
         }
         for bytes in claim.visits.eager_buffers() {
-            claim.earlier.extend(self.arena.hazards().on(bytes));
+            claim.earlier.extend(self.arena.work_before(bytes));
             self.arena.begin_visit(bytes.start);
         }
         Ok(())

@@ -49,13 +49,19 @@ impl Pool {
             let available = pool.room_for_the_arena(request.size)?.min(MAX_BUFFER_BYTES);
             return Err(Error::OutOfMemory { needed: request.size, available });
         }
+        let zone = request.zone(state.page_size);
+        if let Some((address, buffer)) = state.arena.reuse_recent_free(zone, request.size, queue) {
+            buffer.label = request.label;
+            return Ok(address);
+        }
+        state.arena.merge_recent_frees();
         let Some(place) = state.warm_place(queue, &request) else {
             drop(state);
             return self.grow(queue, &request)?.settle(queue, request);
         };
         if state.arena.hazards().on(&place.bytes).all(|fence| queue.follows(fence)) {
             state.arena.take_place(&place);
-            return Ok(state.add_eager_buffer(place, request));
+            return Ok(state.add_eager_buffer(place, queue, request));
         }
         TakenPlace::new(pool, state, place).settle(queue, request)
     }
@@ -69,9 +75,14 @@ impl PoolState {
         search.place.filter(|place| self.arena.is_held(&place.bytes))
     }
 
-    fn add_eager_buffer(&mut self, place: Place, request: EagerRequest) -> u64 {
+    fn add_eager_buffer(&mut self, place: Place, queue: Queue, request: EagerRequest) -> u64 {
         let start = place.bytes.start;
-        self.arena.add_buffer(start..start + request.size, Some(place.region), request.label);
+        self.arena.add_buffer(
+            start..start + request.size,
+            Some(place.region),
+            request.label,
+            queue,
+        );
         start
     }
 }
@@ -104,7 +115,7 @@ impl<'a> TakenPlace<'a> {
         let mut state = self.pool.lock_awake()?;
         state.arena.hazards_mut().replace(bytes, earlier);
         let place = self.place.take().expect("it is not yet a buffer");
-        Ok(state.add_eager_buffer(place, request))
+        Ok(state.add_eager_buffer(place, queue, request))
     }
 }
 

@@ -7,15 +7,22 @@ use crate::sync::MutexGuard;
 use crate::{Error, Result};
 
 impl SharedPool {
-    /// Frees the buffer at an address of the arena's. No stream and no thread waits for any work.
-    pub(crate) fn free_eager(&self, queue: Queue, address: u64) -> Result<()> {
+    /// Frees the buffer at `address`, if that is the arena's. No stream and no thread waits for any work.
+    pub(crate) fn free_if_eager(&self, queue: Queue, address: u64) -> Option<Result<()>> {
+        let mut state = self.lock();
+        let spare = state.arena.contains(address).then(|| state.arena.take_spare_fence())?;
+        drop(state);
+        Some(self.free_eager(queue, address, spare))
+    }
+
+    fn free_eager(&self, queue: Queue, address: u64, spare: Option<Fence>) -> Result<()> {
         // An event that is recorded in vain changes nothing, and this way one step under the lock will do.
-        let fence = self.events().prepare(queue, None)?.record();
+        let fence = self.events().prepare(queue, spare)?.record();
         let mut state = self.lock();
         while state.check_free(address)?.has_visitors() || state.sleep.is_changing() {
             state = self.wait_for_change(state);
         }
-        state.arena.remove_buffer(address, fence);
+        state.arena.free(address, queue, fence);
         if state.arena.hazards().are_due_for_pruning() {
             // The buffer is freed, so this call has not failed.
             let _ = self.poll_hazards(state);

@@ -97,6 +97,7 @@ impl Growth<'_> {
         let (size, page_size) = (self.request.padded_size(), self.pool.page_size());
         let zone = self.request.zone(page_size);
         let mut state = pool.lock_awake()?;
+        state.arena.merge_recent_frees();
         let place = match (zone, aim) {
             (Zone::Private, _) => None,
             (_, Aim::LeastMemory) => state.arena.find_thriftiest_place(size, page_size),

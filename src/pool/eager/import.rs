@@ -4,11 +4,11 @@
 
 use std::ops::Range;
 
+use crate::Result;
 use crate::backend::{Access, RawChunk, VirtualMemory};
 use crate::pool::shared::SharedPool;
-use crate::pool::{Fence, Pool};
+use crate::pool::{Fence, Pool, Queue};
 use crate::unwind::log;
-use crate::Result;
 
 /// What has been done with the chunk, in order. Closing undoes it from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,9 @@ impl ImportedChunk {
                 // SAFETY: it is one mapping, and no work uses it.
                 Stage::Mapped => unsafe { memory.unmap(base, size) }.map(|()| Stage::Reserved),
                 // SAFETY: it is one reservation, with no mapping left.
-                Stage::Reserved => unsafe { memory.unreserve(base, size) }.map(|()| Stage::Imported),
+                Stage::Reserved => {
+                    unsafe { memory.unreserve(base, size) }.map(|()| Stage::Imported)
+                }
                 // SAFETY: the chunk has no mapping left here.
                 Stage::Imported => unsafe { memory.release(raw, size) }.map(|()| Stage::Closed),
                 Stage::Closed => return Ok(()),
@@ -77,11 +79,16 @@ impl ImportedMemory {
     /// # Safety
     ///
     /// The chunk has `size` bytes, which are whole pages, and `offsets` lie within them.
-    pub(crate) unsafe fn map(pool: &Pool, raw: RawChunk, size: u64, offsets: Range<u64>) -> Result<Self> {
+    pub(crate) unsafe fn map(
+        pool: &Pool,
+        raw: RawChunk,
+        size: u64,
+        offsets: Range<u64>,
+    ) -> Result<Self> {
         let chunk = ImportedChunk { raw, size, base: 0, stage: Stage::Imported };
         let mut import = Self { pool: pool.clone(), chunk, offsets, is_listed: false };
         import.chunk.open(pool.memory())?;
-        pool.shared().lock().arena.add_buffer(import.bytes(), None, None);
+        pool.shared().lock().arena.add_buffer(import.bytes(), None, None, Queue::CALLER);
         import.is_listed = true;
         Ok(import)
     }

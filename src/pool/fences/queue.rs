@@ -46,7 +46,7 @@ impl Queue {
         self.stream
     }
 
-    pub(super) fn id(self) -> Option<u64> {
+    pub(crate) fn id(self) -> Option<u64> {
         self.id
     }
 

@@ -5,11 +5,13 @@
 
 #include "capture.h"
 #include "memory.h"
+#include "shared_chunk.h"
 
 namespace stand_in {
 namespace {
 
 constexpr size_t kGranularity = 4096, kPage = 2 << 20;
+constexpr int kFileDescriptor = 1;
 
 // Chunks are parts of one sparse file.
 int chunk_file() {
@@ -29,6 +31,7 @@ off_t extend_chunk_file(size_t size) {
 struct Chunk {
   int device;
   size_t size;
+  int file = chunk_file();
   off_t offset;
   // Its handle and its mappings. When they are gone, the host gets the pages back.
   size_t users = 1;
@@ -38,10 +41,18 @@ struct Chunk {
     offset = extend_chunk_file(size);
     counter("chunk_bytes") += size;
   }
-  ~Chunk() { return_memory(device, size); }
+  // An imported one takes none of this process's memory.
+  Chunk(int device, shared_chunk::Pages pages)
+      : device(device), size(pages.size), file(pages.file), offset(pages.offset) {}
+  ~Chunk() {
+    if (is_imported()) close(file);
+    else return_memory(device, size);
+  }
+
+  bool is_imported() const { return file != chunk_file(); }
 
   void leave() {
-    if (--users > 0) return;
+    if (--users > 0 || is_imported()) return;
     fallocate(chunk_file(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
     counter("chunk_bytes") -= size;
   }
@@ -162,6 +173,30 @@ hipError_t hipMemRelease(hipMemGenericAllocationHandle_t chunk) {
   });
 }
 
+hipError_t hipMemExportToShareableHandle(void* descriptor, hipMemGenericAllocationHandle_t handle,
+                                         int type, unsigned long long flags) {
+  return api([&] {
+    require(descriptor && type == kFileDescriptor && flags == 0);
+    const auto chunk = chunks.trust(handle, "chunk");
+    const int made = shared_chunk::describe({chunk->file, chunk->offset, int64_t(chunk->size)});
+    require(made >= 0, hipErrorOutOfMemory);
+    *static_cast<int*>(descriptor) = made;
+  });
+}
+
+hipError_t hipMemImportFromShareableHandle(hipMemGenericAllocationHandle_t* chunk, void* descriptor,
+                                           int type) {
+  return api([&] {
+    require(chunk && descriptor && type == kFileDescriptor);
+    // Before 7.1 the argument is the descriptor's address, and from then on its value.
+    const bool is_address = setting("version") < 70100000;
+    const auto pages = shared_chunk::open_pages(is_address ? *static_cast<int*>(descriptor)
+                                                           : int(address_of(descriptor)));
+    require(pages.has_value());
+    *chunk = chunks.add(std::make_shared<Chunk>(current_device, *pages));
+  });
+}
+
 hipError_t hipMemMap(void* address, size_t size, size_t offset,
                      hipMemGenericAllocationHandle_t handle, unsigned long long flags) {
   return api([&] {
@@ -187,7 +222,7 @@ hipError_t hipMemMap(void* address, size_t size, size_t offset,
       return;
     }
     const off_t pages = pages_for(start, *chunk);
-    if (mmap(address, size, PROT_NONE, MAP_SHARED | MAP_FIXED, chunk_file(), pages) == MAP_FAILED) {
+    if (mmap(address, size, PROT_NONE, MAP_SHARED | MAP_FIXED, chunk->file, pages) == MAP_FAILED) {
       broken("the host has run out of mappings");
     }
     chunk->users++;

@@ -41,7 +41,18 @@ int chunk_file() {
   return file;
 }
 
-off_t offset_in_file(const Chunk& chunk) { return chunk.handle - kFirstHandle; }
+shared_chunk::Pages pages_of(const Chunk& chunk) {
+  const int64_t offset = chunk.handle - kFirstHandle;
+  return chunk.foreign.value_or(shared_chunk::Pages{chunk_file(), offset, int64_t(chunk.size)});
+}
+
+void give_back(const Chunk& chunk) {
+  const int discard = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+  if (fallocate(chunk_file(), discard, pages_of(chunk).offset, chunk.size) != 0) {
+    fail("the host cannot take a chunk back: %s", std::strerror(errno));
+  }
+  return_memory(chunk.owner, chunk.size, Use::kChunk);
+}
 
 }  // namespace
 
@@ -52,18 +63,15 @@ Chunk* soft_hsa::find_chunk(hsa_amd_vmem_alloc_handle_t handle) {
 
 void soft_hsa::destroy_if_unused(Chunk& chunk) {
   if (chunk.references > 0 || chunk.mappings > 0) return;
-  const int discard = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
-  if (fallocate(chunk_file(), discard, offset_in_file(chunk), chunk.size) != 0) {
-    fail("the host cannot take a chunk back: %s", std::strerror(errno));
-  }
-  return_memory(chunk.owner, chunk.size, Use::kChunk);
+  if (chunk.foreign) close(chunk.foreign->file);
+  else give_back(chunk);
   const uint64_t handle = chunk.handle;
   chunks.erase(handle);
 }
 
 void soft_hsa::show_chunk(const Chunk& chunk, Address start, size_t size, int protection) {
   const void* shown = mmap(pointer_to(start), size, protection, MAP_FIXED | MAP_SHARED,
-                           chunk_file(), offset_in_file(chunk));
+                           pages_of(chunk).file, pages_of(chunk).offset);
   if (shown == MAP_FAILED) fail("the host cannot map a chunk: %s", std::strerror(errno));
 }
 
@@ -93,5 +101,26 @@ hsa_status_t hsa_amd_vmem_handle_release(hsa_amd_vmem_alloc_handle_t handle) {
   destroy_if_unused(*chunk);
   counters.releases++;
   trace("release chunk %#lx", handle.handle);
+  return HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t hsa_amd_vmem_export_shareable_handle(int* descriptor,
+                                                  hsa_amd_vmem_alloc_handle_t handle, uint64_t) {
+  const Lock held(memory_lock);
+  const Chunk* chunk = find_chunk(handle);
+  if (!chunk) return refuse("export", handle.handle, 0, HSA_STATUS_ERROR_INVALID_ALLOCATION);
+  *descriptor = shared_chunk::describe(pages_of(*chunk));
+  return *descriptor < 0 ? HSA_STATUS_ERROR_OUT_OF_RESOURCES : HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t hsa_amd_vmem_import_shareable_handle(int descriptor,
+                                                  hsa_amd_vmem_alloc_handle_t* out) {
+  const Lock held(memory_lock);
+  const auto pages = shared_chunk::open_pages(descriptor);
+  if (!pages) return HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS;
+  const uint64_t handle = lowest_free_handle(pages->size);
+  chunks[handle] = {handle, size_t(pages->size), {}, 1, 0, pages};
+  trace("import chunk %#lx", handle);
+  *out = {handle};
   return HSA_STATUS_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common.h"
+#include "shared_chunk.h"
 
 namespace soft_hsa {
 
@@ -12,6 +13,8 @@ struct Chunk {
   hsa_agent_t owner;
   size_t references = 1;
   size_t mappings = 0;
+  // If it is imported. It then takes none of this process's memory.
+  std::optional<shared_chunk::Pages> foreign = std::nullopt;
 };
 
 // Null if there is none.

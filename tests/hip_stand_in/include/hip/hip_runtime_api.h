@@ -42,6 +42,10 @@ hipError_t hipMemAddressFree(void* address, size_t size);
 hipError_t hipMemCreate(hipMemGenericAllocationHandle_t* chunk, size_t size,
                         const hipMemAllocationProp* properties, unsigned long long flags);
 hipError_t hipMemRelease(hipMemGenericAllocationHandle_t chunk);
+hipError_t hipMemExportToShareableHandle(void* descriptor, hipMemGenericAllocationHandle_t chunk,
+                                         int type, unsigned long long flags);
+hipError_t hipMemImportFromShareableHandle(hipMemGenericAllocationHandle_t* chunk, void* descriptor,
+                                           int type);
 hipError_t hipMemMap(void* address, size_t size, size_t offset,
                      hipMemGenericAllocationHandle_t chunk, unsigned long long flags);
 hipError_t hipMemUnmap(void* address, size_t size);
