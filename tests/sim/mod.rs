@@ -204,12 +204,12 @@ impl Sim {
     /// thread may be in the pool.
     pub(crate) fn audit(&self) -> Result<()> {
         self.validate();
-        // A fence that was never recorded makes a poll wait for the device, so a second may find more.
-        self.pool.collect()?;
-        let it = self.pool.counters()?;
+        // Each query may release more than the last, so each is compared with the device at once.
         let reported: u64 = self.pool.report()?.iter().map(|holder| holder.bytes).sum();
+        let physical = self.device().physical();
+        self.device().require(reported == physical, "the report does not add up");
+        let it = self.pool.counters()?;
         let mut device = self.device();
-        device.require(reported == it.reserved, "the report does not add up");
         let balanced = it.reserved == device.physical()
             && it.address_space == device.reservations.values().sum()
             && it.in_use <= it.mapped.min(it.peak_in_use)

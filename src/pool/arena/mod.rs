@@ -79,6 +79,8 @@ pub(crate) struct EagerBuffer {
     visitors: usize,
     /// The id of the stream that allocated it.
     stream: Option<u64>,
+    /// The arena's count of holes made, when it was placed.
+    holes_before: u64,
     /// After the last free here, if that never became a hazard.
     last_free: Fence,
     /// It is one of the recent frees.
@@ -95,6 +97,7 @@ pub(crate) struct Arena<B> {
     recent_frees: Vec<RecentFree>,
     spare_fence: Option<Fence>,
     holes: Holes,
+    holes_made: u64,
     hazards: Hazards,
     spans: Spans<B>,
     /// Those of all buffers.
@@ -154,6 +157,7 @@ impl<B: Copy> Arena<B> {
 
     pub(crate) fn give_back(&mut self, place: Place) {
         self.holes.insert(place.bytes, place.region);
+        self.holes_made += 1;
         self.spans.note_new_hole();
     }
 
@@ -169,6 +173,7 @@ impl<B: Copy> Arena<B> {
             label,
             region,
             stream: queue.id(),
+            holes_before: self.holes_made,
             ..EagerBuffer::default()
         };
         self.buffers.insert(bytes.start, buffer);

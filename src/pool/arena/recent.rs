@@ -1,7 +1,8 @@
 //! The latest frees, which stay out of the holes until a request of another size comes.
 //!
 //! A loop frees and allocates the same few sizes on one stream. It then changes none of the arena's
-//! trees, and gets the same addresses back.
+//! trees, and gets the same addresses back. Only a buffer that is younger than every hole is kept
+//! so, since its place is still the best fit. Keeping older ones too costs a training step 1%.
 
 use super::{ALIGNMENT, Arena, EagerBuffer, Zone};
 use crate::pool::fences::{Fence, Queue};
@@ -25,7 +26,9 @@ impl<B: Copy> Arena<B> {
             self.merge_recent_frees();
         }
         let buffer = self.buffers.get_mut(&start).expect("the buffer was found");
-        let Some(recent) = buffer.as_recent_free(start, queue) else {
+        let is_young = buffer.holes_before == self.holes_made;
+        let Some(recent) = buffer.as_recent_free(start, queue).filter(|_| is_young) else {
+            self.merge_recent_frees();
             return self.remove_buffer(start, fence);
         };
         buffer.is_freed = true;
