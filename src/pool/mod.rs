@@ -56,6 +56,7 @@ mod reservation;
 use std::time::Duration;
 
 pub use api::Pool;
+#[allow(unused_imports, reason = "the tests also build the pool without its clients")]
 pub use backings::{Backing, Holder, HolderKind};
 #[allow(unused_imports, reason = "the tests also build the pool without its clients")]
 pub(crate) use eager::{EagerRequest, ImportedMemory};
