@@ -135,26 +135,34 @@ static graphmem_exec* run_once(cudaGraph_t graph) {
   return exec;
 }
 
-// Before each launch, an eager buffer takes the graph's memory and gives it back.
+// The floor is the same kernel with no memory, and one event record.
 static void print_launches() {
   graphmem_exec* const exec = run_once(capture_scratch(1, 256 * MiB));
-  cudaGraphExec_t floor;
-  OK(cudaGraphInstantiate(&floor, capture_scratch(0, 0)));
-  const auto time = [](auto launch) {
-    Ours::free(Ours::allocate(200 * MiB));
+  cudaGraphExec_t plain;
+  cudaEvent_t event;
+  OK(cudaGraphInstantiate(&plain, capture_scratch(0, 0)));
+  OK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  const auto launch = [&] { OK(graphmem_exec_launch(exec, stream)); };
+  const auto launch_plain = [&] {
+    OK(cudaGraphLaunch(plain, stream));
+    OK(cudaEventRecord(event, stream));
+  };
+  const auto time = [](auto enqueue) {
     OK(cudaStreamSynchronize(stream));
     return microseconds([&] {
-      OK(launch());
+      enqueue();
       OK(cudaStreamSynchronize(stream));
     });
   };
-  std::vector<double> ours, theirs;
+  std::vector<double> after_eager, warm, floor;
   for (int sample = 0; sample < 1001; sample++) {
-    ours.push_back(time([&] { return graphmem_exec_launch(exec, stream); }));
-    theirs.push_back(time([&] { return cudaGraphLaunch(floor, stream); }));
+    Ours::free(Ours::allocate(200 * MiB));
+    after_eager.push_back(time(launch));
+    warm.push_back(time(launch));
+    floor.push_back(time(launch_plain));
   }
-  std::printf("\nA launch and a wait, after eager work: %.1f us, and %.1f us with no memory.\n",
-              median(ours), median(theirs));
+  std::printf("\nA launch and a wait: %.1f us warm, %.1f after eager work on its memory, floor %.1f.\n",
+              median(warm), median(after_eager), median(floor));
   OK(graphmem_exec_destroy(exec));
 }
 

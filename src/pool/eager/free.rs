@@ -25,7 +25,7 @@ impl SharedPool {
         state.arena.free(address, queue, fence);
         if state.arena.hazards().are_due_for_pruning() {
             // The buffer is freed, so this call has not failed.
-            let _ = self.poll_hazards(state);
+            drop(self.poll_hazards(state));
         }
         Ok(())
     }

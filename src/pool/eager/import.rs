@@ -61,8 +61,8 @@ impl ImportedChunk {
                 Stage::Open => memory.synchronize().map(|()| Stage::Mapped),
                 // SAFETY: it is one mapping, and no work uses it.
                 Stage::Mapped => unsafe { memory.unmap(base, size) }.map(|()| Stage::Reserved),
-                // SAFETY: it is one reservation, with no mapping left.
                 Stage::Reserved => {
+                    // SAFETY: it is one reservation, with no mapping left.
                     unsafe { memory.unreserve(base, size) }.map(|()| Stage::Imported)
                 }
                 // SAFETY: the chunk has no mapping left here.

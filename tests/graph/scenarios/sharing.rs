@@ -60,8 +60,7 @@ fn another_process_reads_an_output_after_each_launch(rig: &Rig) -> Result<()> {
         .stderr(OwnedFd::from(theirs))
         .spawn()
         .unwrap();
-    let mut sums = Vec::new();
-    for round in 0..4 {
+    let sum_after_a_launch = |round: u64| {
         if round % 2 == 1 {
             rig.stream.free_async(output)?;
         }
@@ -69,15 +68,15 @@ fn another_process_reads_an_output_after_each_launch(rig: &Rig) -> Result<()> {
         rig.trim();
         rig.run(&exec).and_then(|()| rig.run(&other))?;
         let mut sum = [0; 8];
-        if channel.write_all(&[1]).and_then(|()| channel.read_exact(&mut sum)).is_ok() {
-            sums.push(u64::from_le_bytes(sum));
-        }
-    }
+        let answer = channel.write_all(&[1]).and_then(|()| channel.read_exact(&mut sum));
+        Ok(answer.ok().map(|()| u64::from_le_bytes(sum)))
+    };
+    let sums: Result<Vec<_>> = (0..4).map(sum_after_a_launch).collect();
     drop(channel);
     let mut said = String::new();
     importer.stdout.take().unwrap().read_to_string(&mut said).unwrap();
     assert!(importer.wait().unwrap().success(), "{said}");
-    assert_eq!(sums, [2, 3, 4, 5].map(|launches| launches * WORDS));
+    assert_eq!(sums?, [2, 3, 4, 5].map(|launches| Some(launches * WORDS)));
     Ok(())
 }
 
