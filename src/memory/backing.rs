@@ -92,6 +92,9 @@ impl<G: Nodes> Flat<'_, G> {
         }
         for page in self.reservations.values().filter(|it| size_of(it) == page_size) {
             let page = page.addresses();
+            if self.exportable.iter().any(|address| page.contains(address)) {
+                continue;
+            }
             let inside = self.plan().buffers().filter(|it| page.contains(&it.address));
             let all = inside.map(|it| it.address..it.address + it.size);
             let used = all.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));

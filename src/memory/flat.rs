@@ -44,6 +44,8 @@ pub(crate) struct Flat<'g, G: Nodes> {
     /// The reservations of its own buffers, by base.
     pub(super) reservations: BTreeMap<u64, &'g Reservation>,
     pub(super) peer_access: BackingOptions,
+    /// The addresses of the buffers that the user has marked whole, and so may export or register.
+    pub(super) exportable: Vec<u64>,
     /// The node that frees each buffer of another graph, by address.
     pub(super) foreign_frees: BTreeMap<u64, NodeId>,
     /// The bytes of other graphs' buffers that must be live at each launch.
@@ -62,6 +64,7 @@ impl<'g, G: Nodes> Flat<'g, G> {
             buffers: Vec::new(),
             reservations: BTreeMap::new(),
             peer_access: BackingOptions::new(),
+            exportable: Vec::new(),
             foreign_frees: BTreeMap::new(),
             foreign_uses: Vec::new(),
             foreign_reservations: Vec::new(),
@@ -122,7 +125,11 @@ impl<'g, G: Nodes> Flat<'g, G> {
         Ok(())
     }
 
-    pub(super) fn grant_peers(&mut self, bounds: Bounds, alloc: &Alloc) {
+    /// Notes who else may reach a buffer.
+    pub(super) fn note_outside_access(&mut self, bounds: Bounds, alloc: &Alloc) {
+        if alloc.whole {
+            self.exportable.push(bounds.start);
+        }
         for peer in self.device.peers_of(alloc) {
             let so_far = std::mem::take(&mut self.peer_access);
             self.peer_access = so_far.peer_access(bounds.bytes(), peer);

@@ -61,7 +61,7 @@ impl<W> GraphMemory<W> {
         flat.reservations = self.reserved.iter().map(|it| (it.addresses().start, it)).collect();
         for buffer in self.plan.buffers() {
             if let GraphNode::Alloc(Some(alloc)) = &self.nodes[buffer.node.index()] {
-                flat.grant_peers(buffer.into(), alloc);
+                flat.note_outside_access(buffer.into(), alloc);
             }
         }
         flat

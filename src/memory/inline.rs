@@ -185,7 +185,7 @@ impl<'g, G: Nodes> Flat<'g, G> {
         self.buffers.push(buffer);
         if let Some(alloc) = alloc {
             alloc.describe(self.plan_mut(), buffer.node)?;
-            self.grant_peers(bounds, alloc);
+            self.note_outside_access(bounds, alloc);
         }
         Ok(buffer.node)
     }

@@ -55,7 +55,23 @@ inline bool last_error_has(const std::string& text) {
 #define EACH_OPTIONAL_CALLBACK(X) \
   X(copy_to_host, 0, 0) X(copy_from_host, 0, 0) X(export_chunk, 0, 0) X(import_chunk, 1, 1)
 
-inline const graphmem_memory_ops plain_ops = example::glue::memory_ops();
+// The example's table, with the optional callbacks that its runtime has no use for.
+inline const graphmem_memory_ops plain_ops = [] {
+  graphmem_memory_ops ops = example::glue::memory_ops();
+  ops.copy_to_host = [](void*, void* to, uint64_t from, uint64_t size) {
+    std::memcpy(to, reinterpret_cast<void*>(from), size);
+    return 0;
+  };
+  ops.copy_from_host = [](void*, uint64_t to, const void* from, uint64_t size) {
+    std::memcpy(reinterpret_cast<void*>(to), from, size);
+    return 0;
+  };
+  ops.export_chunk = [](void*, void* chunk, uint64_t, int* fd) { return device::export_chunk(chunk, fd); };
+  ops.import_chunk = [](void*, int fd, uint64_t size, void** chunk) {
+    return device::import_chunk(fd, size, chunk);
+  };
+  return ops;
+}();
 
 // Shows each callback to a hook first, which may fail it, and counts what the device has given out.
 struct Spy {

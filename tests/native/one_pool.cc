@@ -88,9 +88,11 @@ CASE_WITH(kReleasesAtOnce, a_native_exec_runs_unchanged_after_a_pause) {
     enqueue(stream, weights.checked(1));
   }));
   run(exec, stream);
+  const uint64_t held = reserved();
+  HOLDS(held >= 808 * MiB);
   graphmem_paused paused;
   OK(graphmem_allocator_pause(allocator(), GRAPHMEM_LIVE_DATA_SAVE, &paused));
-  EQUAL(paused.released, 808 * MiB);
+  EQUAL(paused.released, held);
   EQUAL(paused.saved, 8 * MiB);
   EQUAL(reserved(), 0);
   EQUAL(try_launch(exec, stream), GRAPHMEM_ERROR_ILLEGAL_STATE);

@@ -1,9 +1,14 @@
 //! The arena: stream order, sharing with graphs, pressure and refusals.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
 use graphmem::Error;
+use graphmem::backend::Call;
 
 use crate::on;
-use crate::pool::{EagerRequest, HolderKind, LaunchOptions};
+use crate::pool::{EagerRequest, HolderKind, LaunchOptions, PoolOptions};
 use crate::sim::{ANONYMOUS, CALLER, PAGE, Sim, queue, request};
 
 #[test]
@@ -226,5 +231,89 @@ fn the_report_gives_each_byte_to_one_holder() {
             (report[1].address, report[1].label.as_deref()),
             (weights.bytes.start, Some("weights"))
         );
+    });
+}
+
+#[test]
+fn freed_private_buffers_do_not_pile_up() {
+    for work_ends in [false, true] {
+        on(Sim::new(), |sim| {
+            for _ in 0..20 {
+                let private = EagerRequest { is_private: true, ..request(4 * PAGE) };
+                sim.release(&sim.allocate_with(private, 0).unwrap(), 0).unwrap();
+                if work_ends {
+                    sim.finish_all();
+                }
+            }
+            assert_eq!((sim.pages(), sim.device().blocks), (4, 0));
+        });
+    }
+}
+
+#[test]
+fn nor_do_mappings_that_a_buffer_has_outgrown() {
+    on(Sim::new(), |sim| {
+        for pages in 20..60 {
+            let whole = EagerRequest { needs_one_mapping: true, ..request(pages * PAGE) };
+            sim.release(&sim.allocate_with(whole, 0).unwrap(), 0).unwrap();
+            sim.finish_all();
+            assert!(sim.pages() <= 3 * pages, "{} pages for {pages}", sim.pages());
+        }
+    });
+}
+
+#[test]
+fn a_buffer_goes_elsewhere_rather_than_wait_for_a_span_that_an_output_has_taken() {
+    on(Sim::new(), |sim| {
+        let graph = sim.chain().output(4).back();
+        let first = sim.allocate(4, 0).unwrap();
+        sim.release(&first, 0).unwrap();
+        sim.launch(&graph, 0).unwrap();
+        assert_eq!(sim.pages(), 4);
+        assert!(sim.allocate(4, 0).unwrap().bytes.start >= first.bytes.end);
+        assert_eq!((sim.pages(), sim.device().blocks), (8, 0));
+    });
+}
+
+#[test]
+fn all_spans_of_a_buffer_have_one_patience() {
+    let polls = Arc::new(AtomicU64::new(0));
+    let counted = polls.clone();
+    let count = move |call| {
+        counted.fetch_add(u64::from(call == Call::QueryEvent), Relaxed);
+        Ok(())
+    };
+    on(Sim::with_hook(count), |sim| {
+        sim.pool.set_options(PoolOptions::new().patience(Duration::from_millis(10))).unwrap();
+        let graph = sim.chain().scratch(640).back();
+        sim.launch(&graph, 0).unwrap();
+        sim.allocate(640, 0).unwrap();
+        // A wait of 10 ms polls at most 100 times, and each of the 40 spans a few times more.
+        assert!(polls.load(Relaxed) < 100 + 40 * 5, "{polls:?} polls");
+    });
+}
+
+#[test]
+fn holes_that_another_stream_has_long_finished_with_are_found_again() {
+    on(Sim::new(), |sim| {
+        let small = |stream| sim.allocate_with(request(512), stream).unwrap();
+        let theirs: Vec<_> = (0..100).map(|_| small(1)).collect();
+        theirs.iter().step_by(2).for_each(|buffer| sim.release(buffer, 1).unwrap());
+        // There is held memory above them, so no search has to poll.
+        sim.release(&sim.allocate_with(request(PAGE / 2), 0).unwrap(), 0).unwrap();
+        sim.device().finish(1);
+        let ours: Vec<_> = (0..4).map(|_| small(0)).collect();
+        assert!(ours[3].bytes.start < theirs[99].bytes.start);
+    });
+}
+
+#[test]
+fn on_a_small_device_a_live_buffer_keeps_few_pages_around_it() {
+    on(Sim::new(), |sim| {
+        sim.device().capacity = 500 * PAGE;
+        sim.release(&sim.allocate(480, 0).unwrap(), 0).unwrap();
+        let pairs = [(); 30].map(|()| [15, 1].map(|pages| sim.allocate(pages, 0).unwrap()));
+        pairs.iter().for_each(|[large, _]| sim.release(large, 0).unwrap());
+        sim.allocate(400, 0).unwrap();
     });
 }

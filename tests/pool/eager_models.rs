@@ -45,10 +45,14 @@ fn queue() -> Queue {
 
 impl Model {
     fn new(name: &str) -> Result<Self> {
+        Self::with(name, GraphPoolOptions::new())
+    }
+
+    fn with(name: &str, options: GraphPoolOptions) -> Result<Self> {
         let path = format!("{}/benches/traces/{name}.csv", env!("CARGO_MANIFEST_DIR"));
         let (trace, device) =
             (Trace::read(File::open(path).unwrap()).unwrap(), Arc::new(Clockwork::new(1)));
-        let pool = GraphPool::new(device.clone(), GraphPoolOptions::new())?;
+        let pool = GraphPool::new(device.clone(), options)?;
         let (mut plan, mut last) = (PoolPlan::new(&pool), None);
         let mut addresses = vec![0; trace.rows().len()];
         for event in trace.events() {
@@ -140,6 +144,18 @@ fn both_run_in_a_budget_just_above_the_peak() -> Result<()> {
             (0..4).map(|_| model.round(&[Step::Eager, Step::Graph])).collect::<Result<Vec<_>>>()?;
         println!("{name}: calls {calls:?}");
         assert!(model.most_reserved()? <= budget, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn where_each_buffer_needs_one_mapping_eager_work_still_settles() -> Result<()> {
+    for (name, expandable) in MODELS {
+        let model = Model::with(name, GraphPoolOptions::new().whole_transfers(true))?;
+        let calls = (0..8).map(|_| model.round(&[Step::Eager])).collect::<Result<Vec<_>>>()?;
+        println!("{name}: {} MiB, calls {calls:?}", model.most_reserved()? / MIB);
+        assert_eq!(calls[3..], [0; 5], "{name}");
+        assert!(model.most_reserved()? <= expandable * MIB * 2, "{name}");
     }
     Ok(())
 }

@@ -1,7 +1,5 @@
 #include "glue/callbacks.h"
 
-#include <cstring>
-
 #include "device/memory.h"
 
 namespace example::glue {
@@ -50,17 +48,6 @@ graphmem_memory_ops memory_ops() {
     return attempt([&] { queue(stream).order_after(marker(event)); });
   };
   ops.synchronize = [](void*) { return attempt(Queue::wait_for_all); };
-  // These are optional: the first two are for pausing with live data, and the others for sharing.
-  ops.copy_to_host = [](void*, void* to, uint64_t from, uint64_t size) {
-    return attempt([&] { std::memcpy(to, reinterpret_cast<void*>(from), size); });
-  };
-  ops.copy_from_host = [](void*, uint64_t to, const void* from, uint64_t size) {
-    return attempt([&] { std::memcpy(reinterpret_cast<void*>(to), from, size); });
-  };
-  ops.export_chunk = [](void*, void* chunk, uint64_t, int* fd) { return export_chunk(chunk, fd); };
-  ops.import_chunk = [](void*, int fd, uint64_t size, void** chunk) {
-    return import_chunk(fd, size, chunk);
-  };
   return ops;
 }
 

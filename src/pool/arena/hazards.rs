@@ -17,6 +17,8 @@ pub(crate) struct Hazards {
     ranges: RangeMap<u64, Fences>,
     /// How many the last pruning left.
     pruned_to: usize,
+    /// How many the searches have passed over since then.
+    passed_over: usize,
 }
 
 impl Hazards {
@@ -25,23 +27,25 @@ impl Hazards {
         self.ranges.overlapping(bytes).flat_map(|(_, fences)| fences.iter())
     }
 
-    /// Where the first `size` bytes in the hole with only harmless fences start. They may not fit.
+    /// Where the first `size` bytes in the hole with only harmless fences start, and how many
+    /// hazards that passes over. They may not fit.
     pub(super) fn first_clear_run(
         &self,
         hole: &Range<u64>,
         size: u64,
         is_harmless: impl Fn(&Fence) -> bool,
-    ) -> u64 {
-        let mut start = hole.start;
+    ) -> (u64, usize) {
+        let (mut start, mut passed_over) = (hole.start, 0);
         for (bytes, fences) in self.ranges.overlapping(hole) {
             if bytes.start >= start + size {
                 break;
             }
             if !fences.iter().all(&is_harmless) {
                 start = bytes.end;
+                passed_over += 1;
             }
         }
-        start
+        (start, passed_over)
     }
 
     pub(super) fn add(&mut self, bytes: Range<u64>, mut fences: Fences) {
@@ -58,8 +62,14 @@ impl Hazards {
         }
     }
 
+    pub(crate) fn note_passed_over(&mut self, count: usize) {
+        self.passed_over += count;
+    }
+
+    /// Whether they have grown, or cost the searches, as much as a pruning takes.
     pub(crate) fn are_due_for_pruning(&self) -> bool {
-        self.ranges.len() > FEW_HAZARDS.max(2 * self.pruned_to)
+        let count = self.ranges.len();
+        count > FEW_HAZARDS.max(2 * self.pruned_to) || self.passed_over > FEW_HAZARDS.max(count)
     }
 
     /// The fences that are not known to have passed.
@@ -74,6 +84,6 @@ impl Hazards {
         for bytes in over.map(|(bytes, _)| bytes.clone()).collect::<Vec<_>>() {
             self.ranges.remove(bytes);
         }
-        self.pruned_to = self.ranges.len();
+        (self.pruned_to, self.passed_over) = (self.ranges.len(), 0);
     }
 }

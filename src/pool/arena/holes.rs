@@ -52,8 +52,8 @@ impl Holes {
         &self,
         zone: Zone,
         size: u64,
-    ) -> impl Iterator<Item = (Range<u64>, Region)> {
-        let found = self.by_size.range((zone, size, 0)..).take_while(move |it| it.0 == zone);
+    ) -> impl DoubleEndedIterator<Item = (Range<u64>, Region)> {
+        let found = self.by_size.range((zone, size, 0)..=(zone, u64::MAX, u64::MAX));
         found.map(|&(_, size, start)| (start..start + size, self.by_start[&start].1))
     }
 

@@ -16,6 +16,7 @@
 mod hazards;
 mod holes;
 mod recent;
+mod search;
 mod spans;
 mod validate;
 
@@ -26,8 +27,9 @@ use std::sync::Arc;
 use self::hazards::Hazards;
 use self::holes::Holes;
 use self::recent::RecentFree;
+pub(crate) use self::search::Search;
 use self::spans::Spans;
-use super::fences::{Fence, Fences, Proofs, Queue};
+use super::fences::{Fence, Fences, Queue};
 use crate::{Error, Result};
 
 /// Eager buffers are aligned and padded to this, as a graph's are.
@@ -58,13 +60,6 @@ pub(crate) struct Region {
 pub(crate) struct Place {
     pub(crate) bytes: Range<u64>,
     pub(crate) region: Region,
-}
-
-/// The outcome of looking for a place.
-pub(crate) struct Search {
-    pub(crate) place: Option<Place>,
-    /// It passed over a better one, because another stream may still be using that.
-    pub(crate) has_passed_over: bool,
 }
 
 #[derive(Default)]
@@ -116,49 +111,15 @@ impl<B: Copy> Arena<B> {
         region.is_some_and(|(_, region)| address < region.end) || self.buffer_at(address).is_some()
     }
 
-    /// The best fit that work on `queue` could use with no wait for another stream.
-    pub(crate) fn find_place(
-        &self,
-        zone: Zone,
-        size: u64,
-        queue: Queue,
-        proofs: &Proofs,
-    ) -> Search {
-        let is_harmless = |fence: &Fence| queue.seems_to_follow(fence) || fence.is_proved(proofs);
-        let mut has_passed_over = false;
-        for (hole, region) in self.holes.at_least(zone, size) {
-            let start = self.hazards.first_clear_run(&hole, size, is_harmless);
-            has_passed_over |= start > hole.start;
-            if start + size <= hole.end {
-                let place = Some(Place { bytes: start..start + size, region });
-                return Search { place, has_passed_over };
-            }
-        }
-        Search { place: None, has_passed_over }
-    }
-
-    /// The place that needs the least more memory, whoever may still be using it.
-    pub(crate) fn find_thriftiest_place(&self, size: u64, page_size: u64) -> Option<Place> {
-        let mut places = Vec::new();
-        for zone in [Zone::Small, Zone::Large] {
-            for (hole, region) in self.holes.at_least(zone, size) {
-                for start in [hole.start, hole.end - size] {
-                    places.push(Place { bytes: start..start + size, region });
-                }
-            }
-        }
-        places.into_iter().min_by_key(|place| self.bytes_to_hold(place, page_size))
-    }
-
     /// Takes a place out of its hole. It must become a buffer, or be given back.
     pub(crate) fn take_place(&mut self, place: &Place) {
         self.holes.remove(&place.bytes);
     }
 
     pub(crate) fn give_back(&mut self, place: Place) {
-        self.holes.insert(place.bytes, place.region);
+        self.holes.insert(place.bytes.clone(), place.region);
         self.holes_made += 1;
-        self.spans.note_new_hole();
+        self.spans.note_new_hole(place.bytes);
     }
 
     pub(crate) fn add_buffer(

@@ -8,19 +8,27 @@ use rangemap::RangeSet;
 use super::{Arena, Place, Region, Zone};
 use crate::pool::fences::Fences;
 
+/// Beyond this many, the next search for empty spans looks at them all.
+const MOST_NEW_HOLES: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Spans<B> {
     /// The end and the name of each, by its start.
     by_start: BTreeMap<u64, (u64, B)>,
     /// The pages of those that are held.
     held: RangeSet<u64>,
-    /// Whether a held span may lie wholly in a hole.
-    may_be_empty: bool,
+    /// Every held span that lies wholly in a hole touches one of these.
+    new_holes: Vec<Range<u64>>,
 }
 
 impl<B: Copy> Spans<B> {
-    pub(super) fn note_new_hole(&mut self) {
-        self.may_be_empty = true;
+    pub(super) fn note_new_hole(&mut self, bytes: Range<u64>) {
+        const ALL: Range<u64> = 0..u64::MAX;
+        if self.new_holes.len() == MOST_NEW_HOLES {
+            self.new_holes = vec![ALL];
+        } else if self.new_holes.first() != Some(&ALL) {
+            self.new_holes.push(bytes);
+        }
     }
 
     /// Those that touch `bytes`, in order.
@@ -93,26 +101,19 @@ impl<B: Copy> Arena<B> {
     }
 
     /// Stops holding the spans that lie wholly in holes. Returns each, with the fences after its work.
-    pub(crate) fn let_go_of_empty_spans(&mut self, page_size: u64) -> Vec<(B, Fences)> {
+    pub(crate) fn let_go_of_empty_spans(&mut self) -> Vec<(B, Fences)> {
         self.merge_recent_frees();
-        if !std::mem::take(&mut self.spans.may_be_empty) {
-            return Vec::new();
-        }
-        let mut empty = Vec::new();
-        for zone in [Zone::Small, Zone::Large, Zone::Private] {
-            for (hole, _) in self.holes.at_least(zone, page_size) {
-                for held in self.spans.held.overlapping(&hole) {
-                    let both = held.start.max(hole.start)..held.end.min(hole.end);
-                    empty.extend(self.spans.inside(both));
+        let mut let_go = Vec::new();
+        while let Some(bytes) = self.spans.new_holes.pop() {
+            for (pages, name) in self.spans.touching(bytes).collect::<Vec<_>>() {
+                let hole = self.holes.around(pages.start);
+                if self.is_held(&pages) && hole.is_some_and(|(hole, _)| pages.end <= hole.end) {
+                    let mut work = Fences::default();
+                    work.extend(self.hazards.on(&pages));
+                    self.spans.held.remove(pages);
+                    let_go.push((name, work));
                 }
             }
-        }
-        let mut let_go = Vec::new();
-        for (pages, name) in empty {
-            let mut work = Fences::default();
-            work.extend(self.hazards.on(&pages));
-            self.spans.held.remove(pages);
-            let_go.push((name, work));
         }
         let_go
     }

@@ -42,12 +42,18 @@ impl SharedPool {
         outcome.inspect_err(|error| log!(debug, %error, "failure"))
     }
 
-    /// Gets the memory of a span, for work on `queue`. It enqueues nothing, not even a wait.
-    pub(crate) fn hold(&self, span: BackingKey, queue: Queue) -> Result<()> {
-        let purpose = LeasePurpose::Hold(span);
-        let (mut lease, mut request) = Lease::new(self, purpose, queue, LaunchOptions::new());
-        lease.begin(&mut request)?;
-        self.lock().commit_hold(span);
+    /// Gets the memory of spans, for work on `queue`. It enqueues nothing, not even a wait.
+    /// They have one patience between them.
+    pub(crate) fn hold(&self, spans: &[BackingKey], queue: Queue) -> Result<()> {
+        let mut patient_since = None;
+        for &span in spans {
+            let purpose = LeasePurpose::Hold(span);
+            let (mut lease, mut request) = Lease::new(self, purpose, queue, LaunchOptions::new());
+            request.patient_since = patient_since;
+            lease.begin(&mut request)?;
+            patient_since = request.patient_since;
+            self.lock().commit_hold(span);
+        }
         Ok(())
     }
 
@@ -77,6 +83,7 @@ impl<'a> Lease<'a> {
             driver_limit: None,
             polled: false,
             patient: true,
+            patient_since: None,
             queue_has_finished: false,
             has_turn: false,
         };

@@ -46,6 +46,7 @@ mod wait;
 mod work;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 pub(crate) use self::commons::CommonPages;
 use self::commons::Nooks;
@@ -98,6 +99,8 @@ struct LeaseRequest<'a> {
     polled: bool,
     /// It may still wait in order not to grow the pool.
     patient: bool,
+    /// When it first did.
+    patient_since: Option<Instant>,
     /// All the work that was on its queue when it began has ended.
     queue_has_finished: bool,
     /// No other launch can take memory before it.

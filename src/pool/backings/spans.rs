@@ -13,12 +13,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::commons::Nooks;
+use super::steal::Obstacle;
 use super::{BackingKey, BackingRecord, Backings, EscapeId, PieceId, Role};
 use crate::Result;
 use crate::plan::{Layout, Plan, Policy};
-use crate::pool::PoolState;
-use crate::pool::addresses::{EscapeIndex, PeerRanges, bytes_of};
+use crate::pool::addresses::{EscapeIndex, PeerRanges, PieceIndex, bytes_of};
 use crate::pool::arena::{Region, Zone};
+use crate::pool::{PoolState, Queue};
 
 pub(crate) fn span_layout(pages: Range<u64>, is_whole: bool, page_size: u64) -> Result<Layout> {
     let mut plan = Plan::new(page_size, Policy::Packed)?;
@@ -36,8 +37,10 @@ impl BackingRecord {
 }
 
 impl Backings {
+    /// Whether one of them is a span that the arena has not forgotten.
     pub(super) fn any_span(&self, users: &BTreeSet<PieceId>) -> bool {
-        users.iter().any(|user| self[user.backing].is_span())
+        let mut records = users.iter().map(|user| &self[user.backing]);
+        records.any(|record| record.is_span() && !record.status.is_destroyed())
     }
 }
 
@@ -67,7 +70,7 @@ impl PoolState {
 
     /// Makes the memory of the arena's empty spans as good as scratch. Tells whether there were any.
     pub(crate) fn let_go_of_empty_spans(&mut self) -> bool {
-        let empty = self.arena.let_go_of_empty_spans(self.page_size);
+        let empty = self.arena.let_go_of_empty_spans();
         if empty.is_empty() {
             return false;
         }
@@ -94,6 +97,41 @@ impl PoolState {
         let mut empty = self.arena.remove_spans(|_| true, self.page_size);
         empty.extend(self.arena.remove_private_spans());
         self.forget_spans(empty, &[Zone::Small, Zone::Large, Zone::Private]);
+    }
+
+    /// Makes way for a new whole span. No chunk can be joined to another under that, so smaller
+    /// empty ones would pile up. They go once they are most of the arena: any sooner, a training
+    /// step would make them again in every round.
+    pub(crate) fn forget_outgrown_spans(&mut self, size: u64) {
+        let is_outgrown = |key| {
+            let piece = &self.backings[key].layout.pieces()[0];
+            piece.whole && piece.size < size
+        };
+        let (mut empty_bytes, mut other_bytes) = (0, size);
+        for (pages, key) in self.arena.spans() {
+            let is_empty = is_outgrown(key) && !self.arena.is_held(&pages);
+            *(if is_empty { &mut empty_bytes } else { &mut other_bytes }) +=
+                pages.end - pages.start;
+        }
+        if empty_bytes > other_bytes {
+            let outgrown = self.arena.remove_spans(is_outgrown, self.page_size);
+            self.forget_spans(outgrown, &[Zone::Small, Zone::Large]);
+        }
+        self.retire();
+        for chunk in self.pages.chunks_to_replace_with(size) {
+            self.doom(chunk);
+        }
+    }
+
+    /// Whether the span can be held again only once some work has ended: it may still be using a
+    /// chunk that an output or a pin has taken.
+    pub(crate) fn is_span_stuck(&self, key: BackingKey, queue: Queue) -> bool {
+        let record = &self.backings[key];
+        let is_gone = |chunk| {
+            let obstacle = self.obstacle(chunk, key, false, queue);
+            matches!(obstacle, Obstacle::Kept | Obstacle::MustEnd(_))
+        };
+        record.may_be_working_on(PieceIndex(0)) && record.tiling.chunks().any(is_gone)
     }
 
     fn forget_spans(&mut self, keys: Vec<BackingKey>, zones: &[Zone]) {

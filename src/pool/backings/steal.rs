@@ -4,7 +4,8 @@ use super::choice::PieceHole;
 use super::homes::Housing;
 use super::request::Setback;
 use super::tiling::gaps;
-use super::{BackingKey, LeaseRequest, PieceId};
+use super::{BackingKey, BackingRecord, LeaseRequest, PieceId};
+use crate::pool::addresses::PieceIndex;
 use crate::pool::pages::ChunkKey;
 use crate::pool::{PoolState, Queue};
 use crate::sync::{self, Safeguard};
@@ -76,6 +77,13 @@ fn steal_rule(obstacle: Obstacle, own_work: OwnWork, pressure: Pressure) -> Stea
 /// The tiles that a launch gives up.
 pub(super) type StolenTiles = Vec<(PieceId, ChunkKey)>;
 
+impl BackingRecord {
+    /// Work on a piece that has retired has ended, whatever has visited other buffers since.
+    pub(super) fn may_be_working_on(&self, piece: PieceIndex) -> bool {
+        self.to_retire.contains(piece) && !self.has_finished_on(piece)
+    }
+}
+
 impl PoolState {
     /// What stands between `taker`, on `queue`, and a chunk that it may or may not pin.
     pub(super) fn obstacle(
@@ -122,9 +130,11 @@ impl PoolState {
         let promises = self.promises_outputs(request) && pressure != Pressure::AtLimit;
         for index in record.pieces() {
             let piece = PieceId { backing: key, index };
-            // Work on a piece that has retired has ended, whatever has visited other buffers since.
-            let has_finished = !record.to_retire.contains(index) || record.has_finished_on(index);
-            let own_work = if has_finished { OwnWork::Finished } else { OwnWork::Unfinished };
+            let own_work = if record.may_be_working_on(index) {
+                OwnWork::Unfinished
+            } else {
+                OwnWork::Finished
+            };
             retaken.clear();
             for &tile in record.tiling.of(index) {
                 let mut obstacle = self.obstacle(tile.chunk(), key, is_pinned, request.queue);

@@ -25,7 +25,7 @@ impl SharedPool {
         claim: &mut Claim,
         turn: &mut Turn<'_>,
     ) -> Result<()> {
-        let (mut losses, mut patient_since) = (0, None);
+        let mut losses = 0;
         let mut state = self.lock();
         request.polled = false;
         request.patient &= !state.patience.is_zero();
@@ -69,7 +69,7 @@ impl SharedPool {
                 Setback::WaitPatiently(fences) => {
                     let patience = state.patience;
                     drop(state);
-                    let since = *patient_since.get_or_insert_with(Instant::now);
+                    let since = *request.patient_since.get_or_insert_with(Instant::now);
                     request.patient = wait_patiently(&fences, since, patience)?;
                 }
             }

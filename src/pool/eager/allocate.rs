@@ -2,7 +2,7 @@
 
 use super::EagerRequest;
 use crate::plan::MAX_BUFFER_BYTES;
-use crate::pool::arena::{ALIGNMENT, Place, Zone};
+use crate::pool::arena::{ALIGNMENT, Place, Search, Zone};
 use crate::pool::fences::Fences;
 use crate::pool::shared::SharedPool;
 use crate::pool::{Pool, PoolState, Queue};
@@ -54,6 +54,10 @@ impl Pool {
             buffer.label = request.label;
             return Ok(address);
         }
+        if state.arena.hazards().are_due_for_pruning() {
+            drop(pool.poll_hazards(state)?);
+            state = pool.lock_awake()?;
+        }
         state.arena.merge_recent_frees();
         let Some(place) = state.warm_place(queue, &request) else {
             drop(state);
@@ -69,10 +73,12 @@ impl Pool {
 
 impl PoolState {
     /// The request's place, if the arena holds all the memory there.
-    fn warm_place(&self, queue: Queue, request: &EagerRequest) -> Option<Place> {
+    fn warm_place(&mut self, queue: Queue, request: &EagerRequest) -> Option<Place> {
         let zone = Some(request.zone(self.page_size)).filter(|&zone| zone != Zone::Private)?;
-        let search = self.arena.find_place(zone, request.padded_size(), queue, &self.proofs);
-        search.place.filter(|place| self.arena.is_held(&place.bytes))
+        let mut search = Search::new(zone, request.padded_size(), queue);
+        let place = self.arena.find_place_quickly(&mut search, &self.proofs);
+        self.arena.hazards_mut().note_passed_over(search.passed_over);
+        place.filter(|place| self.arena.is_held(&place.bytes))
     }
 
     fn add_eager_buffer(&mut self, place: Place, queue: Queue, request: EagerRequest) -> u64 {

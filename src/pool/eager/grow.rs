@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use super::EagerRequest;
 use super::allocate::TakenPlace;
-use crate::pool::arena::{Place, Region, Zone};
+use crate::pool::arena::{Place, Region, Search, Zone};
 use crate::pool::backings::span_layout;
 use crate::pool::shared::SharedPool;
 use crate::pool::{Pool, PoolState, Queue};
 use crate::{Error, Result, hip_code};
 
 /// A live buffer keeps every span that it touches, and each span costs a mapping. So a span has at
-/// most this many pages, and at most this part of the budget.
+/// most this many pages, and at most this part of what the pool could hold.
 const MOST_PAGES_IN_A_SPAN: u64 = 16;
-const SPANS_IN_A_BUDGET: u64 = 256;
+const SPANS_IN_A_FULL_POOL: u64 = 256;
 
 const PAGES_IN_A_SMALL_REGION: u64 = 512;
 
@@ -71,20 +71,17 @@ impl Growth<'_> {
         let (place, page_size) = (taken.place(), self.pool.page_size());
         let state = pool.lock();
         let needed = state.arena.bytes_to_hold(place, page_size);
-        let (gaps, span_size) =
-            (state.arena.pages_with_no_span(place, page_size), state.span_size());
+        let gaps = state.arena.pages_with_no_span(place, page_size);
         drop(state);
         if !gaps.is_empty() {
             pool.check_room_for_the_arena(needed)?;
         }
         for gap in gaps {
-            self.add_spans(gap, place.region, span_size)?;
+            self.add_spans(gap, place.region)?;
         }
         let spans = pool.lock().arena.spans_to_hold(place);
-        let Err(error) = spans.into_iter().try_for_each(|(_, span)| pool.hold(span, self.queue))
-        else {
-            return Ok(taken);
-        };
+        let spans: Vec<_> = spans.into_iter().map(|(_, span)| span).collect();
+        let Err(error) = pool.hold(&spans, self.queue) else { return Ok(taken) };
         drop(taken);
         if error.hip_code() == hip_code::OUT_OF_MEMORY {
             // The figures of one span would mislead.
@@ -102,12 +99,14 @@ impl Growth<'_> {
             (Zone::Private, _) => None,
             (_, Aim::LeastMemory) => state.arena.find_thriftiest_place(size, page_size),
             (_, Aim::BestFit) => {
-                let mut search = state.arena.find_place(zone, size, self.queue, &state.proofs);
-                if search.has_passed_over {
+                let mut search = Search::new(zone, size, self.queue);
+                let mut place = state.unstuck_place(&mut search, self.queue);
+                if search.passed_over > 0 || !search.shunned.is_empty() {
                     state = pool.poll_hazards(state)?;
-                    search = state.arena.find_place(zone, size, self.queue, &state.proofs);
+                    place =
+                        state.unstuck_place(&mut Search::new(zone, size, self.queue), self.queue);
                 }
-                search.place
+                place
             }
         };
         if let Some(place) = place {
@@ -120,7 +119,10 @@ impl Growth<'_> {
         let reservation = self.pool.reserve(self.region_size(zone, is_whole, aim)?)?;
         let Range { start: base, end } = reservation.addresses();
         let region = Region { base, end, zone, is_whole };
-        let mut state = pool.lock();
+        let mut state = if is_whole { pool.poll_and_retire()? } else { pool.lock() };
+        if is_whole {
+            state.forget_outgrown_spans(end - base);
+        }
         state.addresses.add_handle(base);
         state.arena.add_region(region);
         Ok(TakenPlace::new(pool, state, Place { bytes: base..base + size, region }))
@@ -128,7 +130,7 @@ impl Growth<'_> {
 
     fn region_size(&self, zone: Zone, is_whole: bool, aim: Aim) -> Result<u64> {
         let (pool, size) = (self.pool.shared(), self.request.padded_size());
-        let span_size = pool.lock().span_size();
+        let span_size = self.span_size()?;
         let roomy = match zone {
             _ if aim == Aim::LeastMemory => size,
             Zone::Large if is_whole && size <= span_size / 2 => span_size,
@@ -141,14 +143,20 @@ impl Growth<'_> {
         Ok(roomy.max(size))
     }
 
-    fn add_spans(&self, pages: Range<u64>, region: Region, span_size: u64) -> Result<()> {
-        let step = if region.is_whole { pages.end - pages.start } else { span_size };
+    fn add_spans(&self, pages: Range<u64>, region: Region) -> Result<()> {
+        let step = if region.is_whole { pages.end - pages.start } else { self.span_size()? };
         for start in pages.clone().step_by(step as usize) {
             let span = start..pages.end.min(start + step);
             let layout = span_layout(span, region.is_whole, self.pool.page_size())?;
             self.pool.shared().lock().add_span(layout, region, &self.request.peers);
         }
         Ok(())
+    }
+
+    fn span_size(&self) -> Result<u64> {
+        let page_size = self.pool.page_size();
+        let pages = self.pool.shared().most_bytes()? / SPANS_IN_A_FULL_POOL / page_size;
+        Ok(pages.clamp(1, MOST_PAGES_IN_A_SPAN) * page_size)
     }
 }
 
@@ -160,38 +168,16 @@ impl Drop for Growth<'_> {
 }
 
 impl PoolState {
-    fn span_size(&self) -> u64 {
-        let pages = self.pages.budget() / SPANS_IN_A_BUDGET / self.page_size;
-        pages.clamp(1, MOST_PAGES_IN_A_SPAN) * self.page_size
-    }
-}
-
-impl SharedPool {
-    /// The most that the pool could hold now.
-    fn most_bytes(&self) -> Result<u64> {
-        // Another thread may create or release a chunk meanwhile, and this must not come out too low.
-        let held = |state: &PoolState| {
-            state.pages.reserved_with_overhead() + state.pages.uncreated_bytes()
-        };
-        let before = held(&self.lock());
-        let free = self.memory().free_bytes()?;
-        let state = self.lock();
-        Ok(state.pages.budget().min(free.saturating_add(before.max(held(&state)))))
-    }
-
-    /// How many more bytes the arena could hold once all work had ended. It is exact below `needed`.
-    pub(super) fn room_for_the_arena(&self, needed: u64) -> Result<u64> {
-        let most = self.most_bytes()?;
-        let mut state = self.lock();
-        if most.saturating_sub(state.kept_for_sure()) < needed {
-            state.let_go_of_empty_spans();
+    /// The best fit whose spans can be held with no wait. Unlike a graph, a buffer can go elsewhere.
+    fn unstuck_place(&self, search: &mut Search, queue: Queue) -> Option<Place> {
+        loop {
+            let place = self.arena.find_place(search, &self.proofs)?;
+            let mut spans = self.arena.spans_to_hold(&place);
+            spans.retain(|&(_, span)| self.is_span_stuck(span, queue));
+            if spans.is_empty() {
+                return Some(place);
+            }
+            search.shunned.extend(spans.into_iter().map(|(pages, _)| pages));
         }
-        Ok(most.saturating_sub(state.kept_for_sure()))
-    }
-
-    /// Refuses at once what would fill the device, span by span, and then fail.
-    fn check_room_for_the_arena(&self, needed: u64) -> Result<()> {
-        let available = self.room_for_the_arena(needed)?;
-        if needed > available { Err(Error::OutOfMemory { needed, available }) } else { Ok(()) }
     }
 }

@@ -13,6 +13,7 @@ mod allocate;
 mod free;
 mod grow;
 mod import;
+mod room;
 
 use std::sync::Arc;
 

@@ -47,6 +47,23 @@ impl<H: Copy + Ord> PageStore<H> {
         best_on(Shelf::Unused).or_else(|| best_on(Shelf::Shared)).map(|(_, key)| key)
     }
 
+    /// Smaller chunks with no user, whose release would pay for a new one of `size`. None if an unused
+    /// one is large enough.
+    pub(crate) fn chunks_to_replace_with(&self, size: u64) -> Vec<ChunkKey> {
+        let (mut chunks, mut bytes) = (Vec::new(), 0);
+        if self.free_heap.at_least(Shelf::Unused, size).next().is_some() {
+            return chunks;
+        }
+        for (smaller, key) in self.free_heap.at_most(Shelf::Unused, size) {
+            if bytes >= size {
+                break;
+            }
+            chunks.push(key);
+            bytes += smaller;
+        }
+        chunks
+    }
+
     /// Whether there is overhead, and no room for it in the budget or the release threshold.
     pub(crate) fn has_surplus_overhead(&self) -> bool {
         let bytes = self.overhead_bytes();

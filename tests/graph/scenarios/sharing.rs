@@ -14,6 +14,7 @@ cases!(
     another_process_reads_an_output_after_each_launch,
     writes_go_both_ways_and_survive_a_pause,
     bad_exports_and_handles_are_refused,
+    a_small_output_that_may_be_exported_shares_no_page_with_other_graphs,
 );
 
 const IS_IMPORTER: &str = "GRAPHMEM_TEST_IS_IMPORTER";
@@ -134,5 +135,16 @@ fn bad_exports_and_handles_are_refused(rig: &Rig) -> Result<()> {
     pool.resume()?;
     drop((imports, export));
     invalid(pool.import(&handle), &["stale"]);
+    Ok(())
+}
+
+fn a_small_output_that_may_be_exported_shares_no_page_with_other_graphs(rig: &Rig) -> Result<()> {
+    let mut execs = Vec::new();
+    for _ in 0..12 {
+        let (graph, _) = rig.capture(|stream| stream.malloc_async(Alloc::new(4096).whole()));
+        execs.push(graph.instantiate()?);
+        rig.run(&execs[execs.len() - 1])?;
+    }
+    assert_eq!(rig.physical(), 12 * 2 * MIB);
     Ok(())
 }

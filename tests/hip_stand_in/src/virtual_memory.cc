@@ -45,7 +45,7 @@ struct Chunk {
   Chunk(int device, shared_chunk::Pages pages)
       : device(device), size(pages.size), file(pages.file), offset(pages.offset) {}
   ~Chunk() {
-    if (is_imported()) close(file);
+    if (is_imported()) ::close(file);
     else return_memory(device, size);
   }
 
