@@ -17,7 +17,8 @@ pub(super) const SAMPLE: u64 = 4096;
 pub(super) fn scratch(rig: &Rig, stream: &Stream, size: u64, seed: u64) -> Result<()> {
     let buffer = stream.malloc_async(size)?;
     let sample = size.min(SAMPLE);
-    let end = buffer + (size - sample);
+    // The pattern is in words of eight bytes.
+    let end = buffer + (size - sample) / 8 * 8;
     stream.launch_kernel(rig.write(end, sample, seed))?;
     stream.launch_kernel(rig.check(end, sample, seed))?;
     stream.free_async(buffer)
