@@ -4,9 +4,7 @@ use std::ops::Range;
 
 use super::diagnosis::{SelfTest, Watch};
 use super::rocm::Rocm;
-use super::{
-    BackendKind, Command, Diagnosis, ModuleSource, RawChunk, RawStream, Step, VirtualMemory,
-};
+use super::{BackendKind, Command, Diagnosis, ModuleSource, RawStream, Step, VirtualMemory};
 use crate::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,12 +78,6 @@ pub(crate) trait Execution: VirtualMemory {
     #[allow(dead_code, reason = "only native graphs need it")]
     fn nodes_need_access(&self) -> bool {
         true
-    }
-
-    /// As `create`, for a chunk whose mappings [`Self::admit_nodes`] may make read-only.
-    #[allow(dead_code, reason = "only native graphs need it")]
-    fn create_placeholder(&self, size: u64) -> Result<RawChunk> {
-        self.create(size)
     }
 
     /// Gives one mapping the least access with which the driver accepts such a node on it. Any more

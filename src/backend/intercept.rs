@@ -134,7 +134,6 @@ impl Execution for Intercepted {
         fn create_stream() -> Result<RawStream>, CreateStream;
         fn allocate(kind: MemoryKind, size: u64) -> Result<u64>, Allocate;
         fn load_module(source: &ModuleSource) -> Result<RawModule>, LoadModule;
-        fn create_placeholder(size: u64) -> Result<RawChunk>, Create;
         unsafe fn admit_nodes(reservation: u64, pages: Range<u64>, access: NodeAccess) -> Result<()>, SetAccess;
         unsafe fn destroy_stream(stream: RawStream) -> Result<()>, DestroyStream;
         unsafe fn query_stream(stream: RawStream) -> Result<bool>, QueryStream;

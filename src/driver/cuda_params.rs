@@ -81,6 +81,5 @@ pub struct CudaUpdateResult {
 }
 const_assert_eq!(size_of::<CudaUpdateResult>(), 24);
 
-/// Attributes of a device: whether its chunks can be exported as file descriptors, and used for RDMA.
+/// An attribute of a device: whether its chunks can be exported as file descriptors.
 pub const EXPORTS_FILE_DESCRIPTORS: c_uint = 103;
-pub const HAS_RDMA_FOR_CHUNKS: c_uint = 110;

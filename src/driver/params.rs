@@ -81,11 +81,10 @@ impl ChunkProperties {
         Self { kind: PINNED, location: Location::of(ordinal), ..Self::default() }
     }
 
-    /// The same, which can be exported as a file descriptor, or registered with a network card.
+    /// The same, which can be exported as a file descriptor.
     #[must_use]
-    pub fn shareable(self, by_descriptor: bool, by_rdma: bool) -> Self {
-        let handle_types = if by_descriptor { FILE_DESCRIPTOR } else { 0 };
-        Self { handle_types, is_rdma_capable: by_rdma.into(), ..self }
+    pub fn exportable(self) -> Self {
+        Self { handle_types: FILE_DESCRIPTOR, ..self }
     }
 }
 

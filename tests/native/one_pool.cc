@@ -143,21 +143,9 @@ CASE(another_allocator_imports_a_buffer_until_its_export_ends) {
 }
 
 #ifdef __CUDACC__
-template <class Value>
-static Value pointer_attribute(CUpointer_attribute attribute, const void* address) {
+// A library that registers a buffer asks the driver for its extent.
+static void expect_in_one_range(Buffer buffer) {
   void* function;
-  OK(cudaGetDriverEntryPointByVersion("cuPointerGetAttribute", &function, 12000, cudaEnableDefault));
-  Value value{};
-  OK(decltype(&cuPointerGetAttribute)(function)(&value, attribute, CUdeviceptr(address)));
-  return value;
-}
-
-// What a network card's driver asks before it registers memory.
-static void expect_registrable(Buffer buffer) {
-  void *plain, *function;
-  OK(cudaMalloc(&plain, 2 * MiB));
-  const auto capable = CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE;
-  EQUAL(pointer_attribute<int>(capable, buffer.address), pointer_attribute<int>(capable, plain));
   OK(cudaGetDriverEntryPointByVersion("cuMemGetAddressRange", &function, 12000, cudaEnableDefault));
   CUdeviceptr base, start = CUdeviceptr(buffer.address);
   size_t size;
@@ -165,10 +153,10 @@ static void expect_registrable(Buffer buffer) {
   HOLDS(base <= start && start + buffer.size <= base + size);
 }
 
-CASE(a_whole_buffer_can_be_registered_with_a_network_card) {
+CASE(the_drivers_address_range_covers_a_whole_buffer) {
   const auto stream = new_stream();
   use_eagerly(stream, 10 * MiB, 1);
-  expect_registrable(eager(stream, 101 * MiB, GRAPHMEM_BUFFER_WHOLE));
+  expect_in_one_range(eager(stream, 101 * MiB, GRAPHMEM_BUFFER_WHOLE));
   Buffer output;
   const auto graph = capture(stream, [&] {
     use_scratch(stream, 6 * MiB);
@@ -178,6 +166,6 @@ CASE(a_whole_buffer_can_be_registered_with_a_network_card) {
   Exec exec;
   OK(graphmem_instantiate(allocator(), graph, 0, GRAPHMEM_EXEC_PINNED, &exec));
   run(exec, stream);
-  expect_registrable(output);
+  expect_in_one_range(output);
 }
 #endif

@@ -8,7 +8,7 @@ use super::{Gpu, Vendor};
 use crate::backend::{BackendKind, Fill, Launch, ModuleSource, Strided, Transfer};
 use crate::driver::{
     Binding, ChunkProperties, Context, CudaCopyEnd, CudaCopyParams, CudaKernelParams,
-    CudaMemsetParams, EXPORTS_FILE_DESCRIPTORS, HAS_RDMA_FOR_CHUNKS, Handle, Purpose, output,
+    CudaMemsetParams, EXPORTS_FILE_DESCRIPTORS, Handle, Purpose, output,
 };
 use crate::{Error, Result};
 
@@ -62,16 +62,15 @@ impl Vendor for Cuda {
         vec![("CUDA driver", format!("{}.{}", version / 1000, version % 1000 / 10))]
     }
 
+    /// They are not RDMA-capable. With that flag, driver 580 comes to fail maps and grants with code
+    /// 999 once chunks have been mapped at several addresses.
     fn chunk_properties(&self) -> ChunkProperties {
-        let has = |attribute| {
-            // SAFETY: the output is valid.
-            output(|out| unsafe {
-                self.driver().device_attribute(out, attribute, self.0.ordinal as i32)
-            })
-            .is_ok_and(|value| value != 0)
-        };
-        ChunkProperties::of(self.0.ordinal)
-            .shareable(has(EXPORTS_FILE_DESCRIPTORS), has(HAS_RDMA_FOR_CHUNKS))
+        let (plain, device) = (ChunkProperties::of(self.0.ordinal), self.0.ordinal as i32);
+        // SAFETY: the output is valid.
+        let exports = output(|out| unsafe {
+            self.driver().device_attribute(out, EXPORTS_FILE_DESCRIPTORS, device)
+        });
+        if exports.is_ok_and(|value| value != 0) { plain.exportable() } else { plain }
     }
 
     fn image(&self, source: &ModuleSource) -> Result<Vec<u8>> {

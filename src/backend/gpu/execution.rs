@@ -11,9 +11,9 @@ use crate::backend::diagnosis::{SelfTest, Watch};
 use crate::backend::rocm::Rocm;
 use crate::backend::{
     BackendKind, Command, Diagnosis, ExecHandle, Execution, MemoryKind, ModuleSource, NodeAccess,
-    RawChunk, RawFunction, RawModule, RawStream, Step,
+    RawFunction, RawModule, RawStream, Step,
 };
-use crate::driver::{AccessDescriptor, ChunkProperties, Location, READ, READ_WRITE, output};
+use crate::driver::{AccessDescriptor, Location, READ, READ_WRITE, output};
 use crate::{Error, Result, hip_code};
 
 const HOST_PORTABLE_AND_MAPPED: c_uint = 3;
@@ -79,12 +79,6 @@ impl<V: Vendor> Execution for Gpu<V> {
 
     fn nodes_need_access(&self) -> bool {
         V::NODES_NEED_ACCESS
-    }
-
-    /// It is not shareable. If CUDA has an RDMA-capable chunk at two addresses and one is made
-    /// read-only, later maps and grants there fail with code 999, whatever chunk they are of.
-    fn create_placeholder(&self, size: u64) -> Result<RawChunk> {
-        self.create_with(size, ChunkProperties::of(self.ordinal))
     }
 
     unsafe fn admit_nodes(&self, _: u64, pages: Range<u64>, access: NodeAccess) -> Result<()> {

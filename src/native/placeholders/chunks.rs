@@ -74,15 +74,10 @@ impl Chunks {
         Self { backend, vendor_memory, all, counted_bytes, writable, read_only }
     }
 
-    /// A chunk for the pool.
+    /// Every chunk, a placeholder's or the pool's, is made here.
     pub(super) fn create(&self, size: u64) -> Result<RawChunk> {
         let _growth = self.vendor_memory.allow_growth();
         self.backend.create(size)
-    }
-
-    fn create_placeholder(&self, size: u64) -> Result<RawChunk> {
-        let _growth = self.vendor_memory.allow_growth();
-        self.backend.create_placeholder(size)
     }
 
     /// The bytes of those that outlast the building of their graphs.
@@ -153,11 +148,9 @@ impl Chunks {
     ) -> Result<Taken> {
         let shared = match all.entry(self.key(sort, size)) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Shared {
-                chunk: self.create_placeholder(size)?,
-                writable: 0,
-                lasting: 0,
-            }),
+            Entry::Vacant(entry) => {
+                entry.insert(Shared { chunk: self.create(size)?, writable: 0, lasting: 0 })
+            }
         };
         if sort != Sort::Writable && shared.lasting == 0 {
             self.counted_bytes.fetch_add(size, Relaxed);

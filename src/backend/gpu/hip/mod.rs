@@ -89,7 +89,7 @@ impl Vendor for Hip {
 
     fn chunk_properties(&self) -> ChunkProperties {
         // A network card reaches AMD's memory through the exported descriptor, and needs no flag.
-        ChunkProperties::of(self.context.ordinal).shareable(true, false)
+        ChunkProperties::of(self.context.ordinal).exportable()
     }
 
     fn image(&self, source: &ModuleSource) -> Result<Vec<u8>> {
