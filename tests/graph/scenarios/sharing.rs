@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use graphmem::pool::LiveData;
@@ -19,6 +20,15 @@ cases!(
 
 const IS_IMPORTER: &str = "GRAPHMEM_TEST_IS_IMPORTER";
 const WORDS: u64 = 3 * MIB / 4 + 5;
+
+/// On AMD's runtime it must start through that ROCm's `on`, which may give it another loader.
+fn this_program() -> Command {
+    let program = std::env::args_os().next().unwrap();
+    let Some(cache) = std::env::var_os("SOFT_HSA_CACHE") else { return Command::new(program) };
+    let mut command = Command::new(Path::new(&cache).with_file_name("on"));
+    command.arg(program);
+    command
+}
 
 /// The handle is its standard input, and it talks over its standard error.
 fn import_and_answer(rig: &Rig) -> Result<()> {
@@ -53,7 +63,7 @@ fn another_process_reads_an_output_after_each_launch(rig: &Rig) -> Result<()> {
     let export = rig.device.pool().export(output.0)?;
 
     let (mut channel, theirs) = UnixStream::pair().unwrap();
-    let mut importer = Command::new(std::env::current_exe().unwrap())
+    let mut importer = this_program()
         .args(["--include-ignored", "--exact", std::thread::current().name().unwrap()])
         .env(IS_IMPORTER, "1")
         .stdin(export.as_fd().try_clone_to_owned().unwrap())
