@@ -108,8 +108,9 @@ impl BackingStatus {
         self.readiness = self.readiness.min(Readiness::Mapped);
     }
 
+    /// A warm one stays so: its remap has only swept garbage.
     pub(super) fn note_mapped(&mut self) {
-        self.readiness = Readiness::Mapped;
+        self.readiness = self.readiness.max(Readiness::Mapped);
     }
 
     /// After a launch or an upload.

@@ -27,7 +27,7 @@ fn any_ordering_gets_a_layout_that_the_checker_accepts() {
 
 #[test]
 fn any_calls_into_the_pool_agree_with_its_model() {
-    assert!(total(5000, harness::leases, noise) > 30_000);
+    assert!(total(7000, harness::leases, noise) > 30_000);
 }
 
 #[test]
