@@ -32,7 +32,7 @@
 // No memory is mapped twice, so buffers share it only by having the same addresses.
 #define GRAPHMEM_POLICY_UNALIASED 2
 
-// The buffer lies in a single mapping, as one that is exported or registered with a network card
+// The buffer lies in a single mapping, as one that is exported or registered with a library
 // must. That costs memory, so mark few.
 #define GRAPHMEM_BUFFER_WHOLE 1
 

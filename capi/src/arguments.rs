@@ -23,7 +23,7 @@ pub const GRAPHMEM_POLICY_EXACT_SIZE: u32 = 1;
 /// No memory is mapped twice, so buffers share it only by having the same addresses.
 pub const GRAPHMEM_POLICY_UNALIASED: u32 = 2;
 
-/// The buffer lies in a single mapping, as one that is exported or registered with a network card
+/// The buffer lies in a single mapping, as one that is exported or registered with a library
 /// must. That costs memory, so mark few.
 pub const GRAPHMEM_BUFFER_WHOLE: u64 = 1;
 

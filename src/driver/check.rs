@@ -87,10 +87,7 @@ mod cuda {
     same_layout! {
         Location = sys::CUmemLocation { kind: type_ }
         AccessDescriptor = sys::CUmemAccessDesc { location: location, flags: flags }
-        ChunkProperties = sys::CUmemAllocationProp {
-            kind: type_, handle_types: requestedHandleTypes, location: location,
-            is_rdma_capable: allocFlags.gpuDirectRDMACapable,
-        }
+        ChunkProperties = sys::CUmemAllocationProp { kind: type_, handle_types: requestedHandleTypes, location: location }
         PoolProperties = sys::CUmemPoolProps { kind: allocType, handle_types: handleTypes, location: location }
         AllocParams = sys::CUDA_MEM_ALLOC_NODE_PARAMS {
             properties: poolProps, accesses: accessDescs, access_count: accessDescCount, size: bytesize, address: dptr,

@@ -68,10 +68,7 @@ pub struct ChunkProperties {
     pub(super) kind: c_uint,
     pub(super) handle_types: c_uint,
     pub(super) location: Location,
-    for_windows: u64,
-    compression: u8,
-    pub(super) is_rdma_capable: u8,
-    rest: [u8; 6],
+    rest: [u64; 2],
 }
 const_assert_eq!(size_of::<ChunkProperties>(), 32);
 

@@ -13,7 +13,7 @@ pub struct Alloc {
     /// Other devices that may use the buffer, by number. Naming its own device changes nothing.
     pub peers: Vec<u32>,
     /// Whether the buffer must lie in a single mapping, as one that is exported or registered with a
-    /// network card must. That costs memory, so mark few.
+    /// library must. That costs memory, so mark few.
     pub whole: bool,
     /// Its name in reports.
     pub label: Option<Arc<str>>,

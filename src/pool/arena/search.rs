@@ -12,7 +12,7 @@ const MOST_HAZARDS_IN_A_QUICK_SEARCH: usize = 32;
 pub(crate) struct Search {
     zone: Zone,
     size: u64,
-    queue: Queue,
+    pub(crate) queue: Queue,
     /// Addresses to keep off.
     pub(crate) shunned: Vec<Range<u64>>,
     /// How many hazards of other streams have stood in its way.

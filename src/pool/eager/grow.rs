@@ -100,11 +100,10 @@ impl Growth<'_> {
             (_, Aim::LeastMemory) => state.arena.find_thriftiest_place(size, page_size),
             (_, Aim::BestFit) => {
                 let mut search = Search::new(zone, size, self.queue);
-                let mut place = state.unstuck_place(&mut search, self.queue);
+                let mut place = state.unstuck_place(&mut search);
                 if search.passed_over > 0 || !search.shunned.is_empty() {
                     state = pool.poll_hazards(state)?;
-                    place =
-                        state.unstuck_place(&mut Search::new(zone, size, self.queue), self.queue);
+                    place = state.unstuck_place(&mut Search::new(zone, size, self.queue));
                 }
                 place
             }
@@ -169,11 +168,11 @@ impl Drop for Growth<'_> {
 
 impl PoolState {
     /// The best fit whose spans can be held with no wait. Unlike a graph, a buffer can go elsewhere.
-    fn unstuck_place(&self, search: &mut Search, queue: Queue) -> Option<Place> {
+    fn unstuck_place(&self, search: &mut Search) -> Option<Place> {
         loop {
             let place = self.arena.find_place(search, &self.proofs)?;
             let mut spans = self.arena.spans_to_hold(&place);
-            spans.retain(|&(_, span)| self.is_span_stuck(span, queue));
+            spans.retain(|&(_, span)| self.is_span_stuck(span, search.queue));
             if spans.is_empty() {
                 return Some(place);
             }
