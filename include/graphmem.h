@@ -23,6 +23,10 @@
 // free node too, so a graph that uses such a buffer and then frees it is not refused.
 #define GRAPHMEM_ALLOCATOR_LENIENT_FREES 1
 
+// The checking mode, which is slow and shares no memory within a graph. A launch, a free or a check
+// then gives GRAPHMEM_ERROR_ILLEGAL_ADDRESS for an overrun or a write after a free. Each waits for its stream.
+#define GRAPHMEM_ALLOCATOR_CHECKING 2
+
 // Any buffers that are never live together share memory.
 #define GRAPHMEM_POLICY_PACKED 0
 
@@ -218,6 +222,8 @@ typedef struct graphmem_buffer_options {
   // Other devices that may use it, by number.
   const uint32_t *peers;
   size_t peer_count;
+  // Its address is a multiple of this, a power of two up to the page size; or 0 for the usual 512.
+  uint64_t alignment;
 } graphmem_buffer_options;
 
 // A hipGraph_t, cudaGraph_t or CUgraph.
@@ -434,6 +440,9 @@ typedef void (*graphmem_holder_callback)(void *user, const struct graphmem_holde
 // The stream is not capturing; or a pool is paused, or is called from its own callback, or after a fork.
 #define GRAPHMEM_ERROR_ILLEGAL_STATE 401
 
+// The checking mode has found a stray write. A launch that gives this may have run.
+#define GRAPHMEM_ERROR_ILLEGAL_ADDRESS 700
+
 // A limit was passed, or an optional callback is missing.
 #define GRAPHMEM_ERROR_NOT_SUPPORTED 801
 
@@ -474,6 +483,10 @@ graphmem_status graphmem_allocator_set(struct graphmem_allocator *allocator,
 // Gives all idle memory back to the driver. Live buffers, pinned execs, and launches that are
 // queued or running keep theirs. Addresses do not change.
 graphmem_status graphmem_allocator_trim(struct graphmem_allocator *allocator);
+
+// With GRAPHMEM_ALLOCATOR_CHECKING, reports what finished work has done to live or lately freed
+// buffers, and to those of a series. Synchronize first.
+graphmem_status graphmem_allocator_check(struct graphmem_allocator *allocator);
 
 // Gives another device, by number, access to all eager buffers and those of every series, live or to come.
 graphmem_status graphmem_allocator_add_peer(struct graphmem_allocator *allocator,
@@ -832,6 +845,9 @@ graphmem_status graphmem_pool_set(struct graphmem_pool *pool, uint32_t key, uint
 
 // As graphmem_allocator_trim. Calls back.
 graphmem_status graphmem_pool_trim(struct graphmem_pool *pool);
+
+// As graphmem_allocator_check. Calls back.
+graphmem_status graphmem_pool_check(struct graphmem_pool *pool);
 
 // Tells whether an address is the pool's, and whether it is live.
 graphmem_status graphmem_pool_find(const struct graphmem_pool *pool,

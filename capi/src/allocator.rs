@@ -17,6 +17,13 @@ pub const GRAPHMEM_BACKEND_HIP: u32 = 2;
 /// free node too, so a graph that uses such a buffer and then frees it is not refused.
 pub const GRAPHMEM_ALLOCATOR_LENIENT_FREES: u64 = 1;
 
+/// The checking mode, which is slow and shares no memory within a graph. A launch, a free or a check
+/// then gives GRAPHMEM_ERROR_ILLEGAL_ADDRESS for an overrun or a write after a free. Each waits for its stream.
+pub const GRAPHMEM_ALLOCATOR_CHECKING: u64 = 2;
+
+pub(crate) const ALLOCATOR_FLAGS: u64 =
+    GRAPHMEM_ALLOCATOR_LENIENT_FREES | GRAPHMEM_ALLOCATOR_CHECKING;
+
 /// The graph memory of one CUDA context or HIP device.
 #[derive(Debug)]
 pub struct graphmem_allocator(Allocator);
@@ -44,9 +51,10 @@ pub unsafe extern "C" fn graphmem_allocator_create(
             GRAPHMEM_BACKEND_HIP => BackendKind::Hip,
             _ => return Err(invalid(format!("{backend} is not a GRAPHMEM_BACKEND_ value"))),
         };
-        check_flags(flags, GRAPHMEM_ALLOCATOR_LENIENT_FREES)?;
+        check_flags(flags, ALLOCATOR_FLAGS)?;
         let options = AllocatorOptions::new().policy(to_policy(policy)?);
         let options = options.lenient_frees(flags & GRAPHMEM_ALLOCATOR_LENIENT_FREES != 0);
+        let options = options.checking(flags & GRAPHMEM_ALLOCATOR_CHECKING != 0);
         // SAFETY: the header asks that the context outlive it.
         let allocator = unsafe { Allocator::new(kind, options) }?;
         out.set(ALLOCATORS.add(graphmem_allocator(allocator)))
@@ -90,6 +98,13 @@ pub extern "C" fn graphmem_allocator_set(
 #[unsafe(no_mangle)]
 pub extern "C" fn graphmem_allocator_trim(allocator: *mut graphmem_allocator) -> graphmem_status {
     guard(|| Ok(find(allocator)?.trim()?))
+}
+
+/// With GRAPHMEM_ALLOCATOR_CHECKING, reports what finished work has done to live or lately freed
+/// buffers, and to those of a series. Synchronize first.
+#[unsafe(no_mangle)]
+pub extern "C" fn graphmem_allocator_check(allocator: *mut graphmem_allocator) -> graphmem_status {
+    guard(|| Ok(find(allocator)?.check()?))
 }
 
 /// Gives another device, by number, access to all eager buffers and those of every series, live or to come.

@@ -40,6 +40,8 @@ pub struct graphmem_buffer_options {
     /// Other devices that may use it, by number.
     pub peers: *const u32,
     pub peer_count: usize,
+    /// Its address is a multiple of this, a power of two up to the page size; or 0 for the usual 512.
+    pub alignment: u64,
 }
 
 pub(crate) fn word(pointer: *const c_void) -> u64 {
@@ -163,13 +165,16 @@ pub(crate) unsafe fn to_alloc(
     if options.is_null() {
         return Ok(alloc);
     }
-    let least = size_of::<graphmem_buffer_options>();
+    let least = std::mem::offset_of!(graphmem_buffer_options, alignment);
     // SAFETY: the caller's promise.
     let options = unsafe { read_sized(options, "graphmem_buffer_options", least) }?;
     check_flags(options.flags, GRAPHMEM_BUFFER_WHOLE)?;
     alloc.whole = options.flags & GRAPHMEM_BUFFER_WHOLE != 0;
     // SAFETY: the caller's promise.
     alloc.peers = unsafe { list(options.peers, options.peer_count, "peers") }?.to_vec();
+    if options.alignment != 0 {
+        alloc.alignment = options.alignment;
+    }
     if !options.label.is_null() {
         // SAFETY: the caller's promise.
         alloc = alloc.label(unsafe { CStr::from_ptr(options.label) }.to_string_lossy());

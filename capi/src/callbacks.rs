@@ -46,6 +46,10 @@ unsafe impl Send for Callbacks {}
 unsafe impl Sync for Callbacks {}
 
 impl Callbacks {
+    pub(crate) fn can_copy(&self) -> bool {
+        self.0.copy_to_host.is_some()
+    }
+
     /// # Safety
     ///
     /// `ops` is null, or points to `struct_size` bytes that are as the header says.

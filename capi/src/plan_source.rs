@@ -94,10 +94,11 @@ impl PlanSource {
         match self {
             Self::Built(plan, next) => {
                 let mut end = *next;
-                let buffer = plan.add_alloc(before, alloc.size, |size| {
-                    end = next.checked_add(size).ok_or(plan::Error::OutOfAddresses { size })?;
-                    Ok::<_, plan::Error>(*next)
-                })?;
+                let buffer =
+                    plan.add_aligned_alloc(before, alloc.size, alloc.alignment, |size| {
+                        end = next.checked_add(size).ok_or(plan::Error::OutOfAddresses { size })?;
+                        Ok::<_, plan::Error>(*next)
+                    })?;
                 *next = end;
                 alloc.describe(plan, buffer.node)?;
                 Ok(buffer)

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use library::executor::{AddressState, GraphPool};
 use library::pool::Queue;
 
-use crate::allocator::GRAPHMEM_ALLOCATOR_LENIENT_FREES;
+use crate::allocator::{
+    ALLOCATOR_FLAGS, GRAPHMEM_ALLOCATOR_CHECKING, GRAPHMEM_ALLOCATOR_LENIENT_FREES,
+};
 use crate::arguments::{
     check_flags, graphmem_buffer_options, graphmem_stream, output, raw_stream, to_alloc, to_policy,
 };
@@ -14,7 +16,7 @@ use crate::handles::ObjectTable;
 use crate::keys;
 use crate::ops::graphmem_memory_ops;
 use crate::scope::PoolScope;
-use crate::status::{CallResult, graphmem_status, guard};
+use crate::status::{CallResult, graphmem_status, guard, invalid};
 
 /// The address is not the pool's.
 pub const GRAPHMEM_ADDRESS_FOREIGN: u32 = 0;
@@ -103,9 +105,14 @@ pub unsafe extern "C" fn graphmem_pool_create(
         let out = output!(pool);
         // SAFETY: the header asks for a valid table.
         let callbacks = unsafe { Callbacks::read(ops) }?;
-        check_flags(flags, GRAPHMEM_ALLOCATOR_LENIENT_FREES)?;
+        check_flags(flags, ALLOCATOR_FLAGS)?;
+        let is_checking = flags & GRAPHMEM_ALLOCATOR_CHECKING != 0;
+        if is_checking && !callbacks.can_copy() {
+            return Err(invalid("the checking mode needs `copy_to_host` and `copy_from_host`"));
+        }
         let options = (callbacks.options().policy(to_policy(policy)?))
-            .lenient_frees(flags & GRAPHMEM_ALLOCATOR_LENIENT_FREES != 0);
+            .lenient_frees(flags & GRAPHMEM_ALLOCATOR_LENIENT_FREES != 0)
+            .checking(is_checking);
         let pool = GraphPool::new(Arc::new(callbacks), options)?;
         out.set(POOLS.add(graphmem_pool { pool, scope: Arc::new(PoolScope::new()) }))
     })
@@ -147,6 +154,12 @@ pub extern "C" fn graphmem_pool_set(
 #[unsafe(no_mangle)]
 pub extern "C" fn graphmem_pool_trim(pool: *mut graphmem_pool) -> graphmem_status {
     calling_back(pool, |pool| Ok(pool.pool().trim()?))
+}
+
+/// As graphmem_allocator_check. Calls back.
+#[unsafe(no_mangle)]
+pub extern "C" fn graphmem_pool_check(pool: *mut graphmem_pool) -> graphmem_status {
+    calling_back(pool, |pool| Ok(pool.check()?))
 }
 
 /// Tells whether an address is the pool's, and whether it is live.

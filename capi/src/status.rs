@@ -22,6 +22,8 @@ pub const GRAPHMEM_ERROR_INVALID_DEVICE: graphmem_status = 101;
 pub const GRAPHMEM_ERROR_INVALID_HANDLE: graphmem_status = 400;
 /// The stream is not capturing; or a pool is paused, or is called from its own callback, or after a fork.
 pub const GRAPHMEM_ERROR_ILLEGAL_STATE: graphmem_status = 401;
+/// The checking mode has found a stray write. A launch that gives this may have run.
+pub const GRAPHMEM_ERROR_ILLEGAL_ADDRESS: graphmem_status = 700;
 /// A limit was passed, or an optional callback is missing.
 pub const GRAPHMEM_ERROR_NOT_SUPPORTED: graphmem_status = 801;
 /// The stream is capturing. Its capture stays valid.
@@ -38,6 +40,7 @@ const _: () = assert!(
         && GRAPHMEM_ERROR_NO_DEVICE == hip_code::NO_DEVICE
         && GRAPHMEM_ERROR_INVALID_DEVICE == hip_code::INVALID_DEVICE
         && GRAPHMEM_ERROR_ILLEGAL_STATE == hip_code::ILLEGAL_STATE
+        && GRAPHMEM_ERROR_ILLEGAL_ADDRESS == hip_code::ILLEGAL_ADDRESS
         && GRAPHMEM_ERROR_NOT_SUPPORTED == hip_code::NOT_SUPPORTED
         && GRAPHMEM_ERROR_STREAM_CAPTURE_UNSUPPORTED == hip_code::STREAM_CAPTURE_UNSUPPORTED
         && GRAPHMEM_ERROR_GRAPH_EXEC_UPDATE_FAILURE == hip_code::GRAPH_EXEC_UPDATE_FAILURE

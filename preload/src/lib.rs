@@ -36,3 +36,4 @@ mod streams;
 mod summary;
 mod trace;
 mod updates;
+mod waits;

@@ -206,17 +206,15 @@ fn trim_to(allocator: &ServedContext, pool: &DefaultPool, keep: u64) -> Result<(
 }
 
 /// A pool gives back what it has above its threshold whenever the program waits for the device.
-pub(crate) fn synchronize(call: &ProgramCall) -> Result<Code> {
-    let code = call.real();
+pub(crate) fn apply_thresholds(runtime: &Runtime) {
     let threshold = |pool: &DefaultPool| pool.threshold.load(Relaxed);
     let has_one =
         |it: &&Arc<ServedContext>| it.default_pool.iter().any(|it| threshold(it) < u64::MAX);
-    let limited: Vec<_> = call.runtime.allocators.read().iter().filter(has_one).cloned().collect();
+    let limited: Vec<_> = runtime.allocators.read().iter().filter(has_one).cloned().collect();
     for allocator in limited {
         let Some(pool) = &allocator.default_pool else { continue };
         if let Err(error) = trim_to(&allocator, pool, threshold(pool)) {
             tracing::debug!(%error, "idle memory stays until the next trim");
         }
     }
-    Ok(code)
 }

@@ -12,7 +12,8 @@ use crate::settings::SETTINGS;
 pub(crate) fn report(allocator: &Allocator, graph: Given<RawGraph>, exec: &Exec) {
     static GRAPHS: AtomicU64 = AtomicU64::new(0);
     let number = GRAPHS.fetch_add(1, Relaxed);
-    let directory = SETTINGS.as_ref().and_then(|settings| settings.trace.as_ref());
+    let Some(settings) = SETTINGS.as_ref() else { return };
+    let directory = settings.trace.as_ref();
     let is_logged = tracing::event_enabled!(Level::INFO);
     // Reading the graph again, and finding its peak, take time.
     if !is_logged && directory.is_none() {
@@ -30,6 +31,6 @@ pub(crate) fn report(allocator: &Allocator, graph: Given<RawGraph>, exec: &Exec)
         );
     }
     if let Some(directory) = directory {
-        crate::trace::write(directory, number, plan.plan());
+        crate::trace::write(directory, settings.trace_format, number, plan.plan());
     }
 }

@@ -15,7 +15,7 @@ use crate::arguments::Given;
 use crate::call::watch_for_forks;
 use crate::captures::Captures;
 use crate::served::{ServedContext, ServedExec};
-use crate::settings::{IS_EAGER, SETTINGS};
+use crate::settings::{IS_EAGER, SETTINGS, is_checking};
 use crate::{pools, summary};
 
 pub(crate) static CUDA: Runtime = Runtime::new(BackendKind::Cuda);
@@ -72,6 +72,12 @@ impl Runtime {
     #[inline]
     pub(crate) fn is_serving_eagerly(&self) -> bool {
         self.is_serving() && *IS_EAGER
+    }
+
+    /// Whether there is anything to do once the program has waited for the device.
+    #[inline]
+    pub(crate) fn heeds_waits(&self) -> bool {
+        self.is_serving() && (*IS_EAGER || is_checking())
     }
 
     #[inline]

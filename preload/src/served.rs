@@ -49,7 +49,7 @@ impl ServedContext {
     pub(crate) fn open(kind: BackendKind, context: Context, settings: &Settings) -> Result<Self> {
         let primary = PrimaryReference::if_primary(context);
         let options = AllocatorOptions::new().interposed().policy(settings.policy);
-        let options = options.lenient_frees(settings.lenient_frees);
+        let options = options.lenient_frees(settings.lenient_frees).checking(settings.is_checking);
         let options = options.pool(PoolOptions::new().budget(settings.budget));
         // SAFETY: `contexts` drops this before any call that ends the context.
         let allocator = unsafe { Allocator::new(kind, options) }?;

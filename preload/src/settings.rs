@@ -7,11 +7,15 @@ use graphmem::Policy;
 use graphmem::preloading::budget;
 use tracing::level_filters::LevelFilter;
 
+use crate::trace::TraceFormat;
+
 pub(crate) struct Settings {
     pub(crate) policy: Policy,
     pub(crate) budget: u64,
     pub(crate) lenient_frees: bool,
+    pub(crate) is_checking: bool,
     pub(crate) trace: Option<PathBuf>,
+    pub(crate) trace_format: TraceFormat,
 }
 
 /// None if one is wrong. Guessing could break a budget, so then the vendor serves everything.
@@ -24,6 +28,8 @@ pub(crate) static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
             policy: read("GRAPHMEM_POLICY", Policy::Packed, policy)?,
             budget: read("GRAPHMEM_BUDGET", u64::MAX, budget)?,
             lenient_frees: read("GRAPHMEM_FREES", true, is_lenient)?,
+            is_checking: read("GRAPHMEM_CHECK", false, is_on)?,
+            trace_format: read("GRAPHMEM_TRACE_FORMAT", TraceFormat::Csv, trace_format)?,
             trace: std::env::var_os("GRAPHMEM_TRACE").filter(|it| !it.is_empty()).map(Into::into),
         })
     });
@@ -40,6 +46,11 @@ const EAGER: &str = "GRAPHMEM_EAGER";
 /// A wrong value counts as on, so that they are read at once and it is reported.
 pub(crate) static IS_EAGER: LazyLock<bool> =
     LazyLock::new(|| read(EAGER, false, is_on).unwrap_or(true));
+
+#[inline]
+pub(crate) fn is_checking() -> bool {
+    SETTINGS.as_ref().is_some_and(|settings| settings.is_checking)
+}
 
 /// Whether the log has `info`, by the environment as it is now.
 pub(crate) fn asks_for_info() -> bool {
@@ -63,6 +74,14 @@ fn policy(text: &str) -> Parsed<Policy> {
         "packed" => Ok(Policy::Packed),
         "exact" => Ok(Policy::ExactSize),
         _ => Err("give packed or exact"),
+    }
+}
+
+fn trace_format(text: &str) -> Parsed<TraceFormat> {
+    match text {
+        "csv" => Ok(TraceFormat::Csv),
+        "dot" => Ok(TraceFormat::Dot),
+        _ => Err("give csv or dot"),
     }
 }
 

@@ -25,6 +25,22 @@ pub struct CudaKernelParams {
 }
 const_assert_eq!(size_of::<CudaKernelParams>(), 56);
 
+/// Its second version, as the driver fills it in.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct CudaKernelNode {
+    pub function: Handle,
+    grid: [c_uint; 3],
+    block: [c_uint; 3],
+    shared_bytes: c_uint,
+    /// The address of a pointer for each argument, or 0.
+    pub arguments: u64,
+    extra: u64,
+    kernel: Handle,
+    context: Handle,
+}
+const_assert_eq!(size_of::<CudaKernelNode>(), 72);
+
 /// `CUDA_MEMSET_NODE_PARAMS`.
 #[derive(Debug, Default)]
 #[repr(C)]

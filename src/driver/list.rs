@@ -16,7 +16,7 @@ use super::check::same_signature;
 use super::library::Library;
 use super::{
     AccessDescriptor, AllocParams, Api, Callback, ChunkProperties, CudaCopyParams, CudaEdgeData,
-    CudaKernelParams, CudaMemsetParams, CudaUpdateResult, Handle, HipCopyParams,
+    CudaKernelNode, CudaKernelParams, CudaMemsetParams, CudaUpdateResult, Handle, HipCopyParams,
     HipDeviceProperties, HipKernelParams, HipMemsetParams, HipPointerAttributes, HostParams,
     Location, Status,
 };
@@ -256,6 +256,11 @@ calls! {
         current_pool(out: *mut Handle, device: c_int) = cuDeviceGetMemPool | hipDeviceGetMemPool;
         pool_access(out: *mut c_uint, pool: Handle, device: *const Location) = cuMemPoolGetAccess | hipMemPoolGetAccess;
         pool_attribute(pool: Handle, attribute: c_uint, out: *mut c_void) = cuMemPoolGetAttribute | hipMemPoolGetAttribute;
+
+        // The checking mode reads kernels' arguments. CUDA tells their sizes from 12.4.
+        cuda_kernel_params(node: Handle, out: *mut CudaKernelNode) = [cuGraphKernelNodeGetParams_v2] | _;
+        argument_info(function: Handle, index: usize, offset: *mut usize, size: *mut usize) = [cuFuncGetParamInfo] | _;
+        function_name(out: *mut *const c_char, function: Handle) = [cuFuncGetName] | _;
 
         // What the preload library asks of CUDA's driver.
         find_function(name: *const c_char, out: *mut *mut c_void, version: c_int, flags: u64, result: *mut c_uint)

@@ -70,6 +70,10 @@ pub enum Error {
     Capture(#[from] CaptureError),
     #[error("the exec cannot be updated: {reason}")]
     Update { result: UpdateFailure, node: Option<NodeId>, reason: String },
+
+    /// What the checking mode has found, with the buffer's address. If a launch gives it, the graph may have run.
+    #[error("{finding}")]
+    Corrupted { address: u64, finding: String },
 }
 
 /// A call that does not fit the state of a stream capture. The capture itself stays valid.
@@ -126,6 +130,7 @@ pub mod hip_code {
     pub const NO_BINARY_FOR_GPU: i32 = 209;
     pub const ILLEGAL_STATE: i32 = 401;
     pub const NOT_FOUND: i32 = 500;
+    pub const ILLEGAL_ADDRESS: i32 = 700;
     pub const LAUNCH_FAILURE: i32 = 719;
     pub const NOT_SUPPORTED: i32 = 801;
     pub const STREAM_CAPTURE_UNSUPPORTED: i32 = 900;
@@ -146,6 +151,7 @@ impl Error {
             Self::Driver { code, .. } => *code,
             Self::OutOfMemory { .. } => OUT_OF_MEMORY,
             Self::Paused => ILLEGAL_STATE,
+            Self::Corrupted { .. } => ILLEGAL_ADDRESS,
             Self::InvalidLaunch { .. } => INVALID_CONFIGURATION,
             Self::Unavailable { .. } => NO_DEVICE,
             Self::NoSuchDevice { .. } | Self::WrongDevice { .. } => INVALID_DEVICE,

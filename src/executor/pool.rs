@@ -15,6 +15,7 @@ use crate::{Alloc, Error, Result};
 pub struct GraphPoolOptions {
     policy: Policy,
     lenient_frees: bool,
+    checking: bool,
     pub(super) facts: DeviceFacts,
 }
 
@@ -26,7 +27,7 @@ impl Default for GraphPoolOptions {
             needs_whole_escapes: false,
             has_rdma_chunks: false,
         };
-        Self { policy: Policy::Packed, lenient_frees: false, facts }
+        Self { policy: Policy::Packed, lenient_frees: false, checking: false, facts }
     }
 }
 
@@ -46,6 +47,14 @@ impl GraphPoolOptions {
     #[must_use]
     pub fn lenient_frees(self, lenient_frees: bool) -> Self {
         Self { lenient_frees, ..self }
+    }
+
+    /// Turns on the checking mode, which is slow, shares no memory within a graph, and needs the
+    /// device's copies to and from the host. A launch, a free or [`GraphPool::check`] then gives
+    /// [`Error::Corrupted`] for an overrun, or a write to a buffer that [`GraphPool::free`] has freed.
+    #[must_use]
+    pub fn checking(self, checking: bool) -> Self {
+        Self { checking, ..self }
     }
 
     /// The device's number, and how many there are. A buffer's peers are checked against that.
@@ -99,7 +108,13 @@ impl GraphPool {
         };
         let device =
             DeviceMemory::new(Pool::new(memory, PoolOptions::new()), policy, options.facts);
-        Ok(Self(Arc::new(device.with_lenient_frees(options.lenient_frees))))
+        let device = device.with_lenient_frees(options.lenient_frees);
+        Ok(Self(Arc::new(device.with_checking(options.checking))))
+    }
+
+    /// In the checking mode, reports what finished work has done to live or lately freed buffers.
+    pub fn check(&self) -> Result<()> {
+        self.0.check()
     }
 
     /// Its counters, settings and trim.
@@ -109,8 +124,8 @@ impl GraphPool {
 
     /// Whether `address` is the pool's, and whether it is live. It makes no call to the device.
     pub fn find(&self, address: u64) -> AddressState {
-        if let Ok(bytes) = self.pool().live_bytes(address) {
-            return AddressState::Live(bytes);
+        if let Ok(bounds) = self.0.live_buffer(address) {
+            return AddressState::Live(bounds.bytes());
         }
         if self.pool().reservation_at(address).is_none() {
             return AddressState::Foreign;

@@ -39,7 +39,7 @@ impl Operation {
                 }
                 call.validate()?;
                 for &pointer in &call.pointers {
-                    operands.add_pointer(device, pointer);
+                    operands.add_pointer(device, plan, pointer)?;
                 }
                 Command::Kernel(call.launch.clone())
             }

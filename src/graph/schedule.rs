@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::Graph;
 use super::operation::Operation;
+use super::{Graph, Memset};
 use crate::Result;
-use crate::memory::{ExecFlags, ExecMemory, Nodes, Occasion};
-use crate::runtime::Storage;
+use crate::memory::{ExecFlags, ExecMemory, Nodes, Occasion, POISON};
+use crate::plan::{Buffer, Plan};
+use crate::runtime::{Address, Storage};
 
 /// The work of a graph, with no memory nodes.
 pub(super) struct ExecSchedule {
@@ -46,13 +47,27 @@ impl Graph {
     ) -> Result<(ExecSchedule, ExecMemory)> {
         let mut flat = self.memory.flatten()?;
         let layout = flat.lay_out()?;
-        let steps = flat.plan().contract();
+        let is_checking = self.device.memory().checker().is_some();
+        let poisoned_by = |node| {
+            let buffer = flat.plan().buffer(node).filter(|it| it.size >= 4)?;
+            (buffer.node != node).then_some(buffer)
+        };
+        let steps = match is_checking {
+            true => flat.plan().contract_keeping(|node| poisoned_by(node).is_some()),
+            false => flat.plan().contract(),
+        };
+        let mut poisoned = Vec::new();
         let mut step_of = vec![None; self.memory.index_bound()];
         let mut dependencies = Vec::with_capacity(steps.len());
         let mut operations = Vec::with_capacity(steps.len());
         for (index, step) in steps.into_iter().enumerate() {
             step_of[flat.outermost(step.node).index()] = Some(index as u32);
-            operations.push(flat.work(step.node).cloned());
+            if is_checking && let Some(buffer) = poisoned_by(step.node) {
+                operations.push(Some(self.poisoning(flat.plan(), buffer)?));
+                poisoned.push(buffer.address);
+            } else {
+                operations.push(flat.work(step.node).cloned());
+            }
             dependencies.push(step.dependencies);
         }
         let mut schedule = ExecSchedule {
@@ -62,6 +77,14 @@ impl Graph {
             tracked: Vec::new(),
         };
         schedule.find_tracked();
-        Ok((schedule, flat.back(layout, flags, occasion)?))
+        let mut memory = flat.back(layout, flags, occasion)?;
+        memory.expect_poison(poisoned);
+        Ok((schedule, memory))
+    }
+
+    /// What a buffer's free runs in the checking mode.
+    fn poisoning(&self, plan: &Plan, buffer: Buffer) -> Result<Arc<Operation>> {
+        let memset = Memset::new(Address(buffer.address), POISON, buffer.size / 4);
+        Operation::new(&self.device, Some(plan), memset.into()).map(Arc::new)
     }
 }

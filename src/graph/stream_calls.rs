@@ -3,6 +3,7 @@
 use super::operation::Operation;
 use super::{HostFn, KernelCall, Memcpy, Memset, NodeParams};
 use crate::backend::Command;
+use crate::plan::ALIGNMENT;
 use crate::runtime::{Address, Stream, forbid_in_host_fn};
 use crate::{Alloc, Error, Result};
 
@@ -29,7 +30,7 @@ impl Stream {
 
     /// Allocates memory for the work that follows on the stream. In a capture this adds an alloc
     /// node. Outside one, the memory is the back end's own: no graph counter includes it, and it
-    /// can have no peers.
+    /// can have no peers and no alignment.
     ///
     /// In a capture, a size of zero adds no node and gives a null address, which may be freed.
     pub fn malloc_async(&self, alloc: impl Into<Alloc>) -> Result<Address> {
@@ -40,6 +41,10 @@ impl Stream {
         }
         if !alloc.peers.is_empty() {
             return Err(Error::invalid("allocation", "only a graph's buffer can have peers"));
+        }
+        if alloc.alignment != ALIGNMENT {
+            let reason = "the back end's own memory takes no alignment; use malloc_eager";
+            return Err(Error::invalid("allocation", reason));
         }
         self.allocate_in_order(alloc.size)
     }

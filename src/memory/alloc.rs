@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::plan::{self, NodeId, Plan};
+use crate::plan::{self, ALIGNMENT, NodeId, Plan};
 
 /// The parameters of an alloc node or an eager allocation. A size in bytes converts into this.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,12 +17,15 @@ pub struct Alloc {
     pub whole: bool,
     /// Its name in reports.
     pub label: Option<Arc<str>>,
+    /// Its address is a multiple of this: a power of two up to the page size. It is 512 at first,
+    /// which every buffer gets.
+    pub alignment: u64,
 }
 
 impl Alloc {
     /// A buffer of `size` bytes for this device alone.
     pub fn new(size: u64) -> Self {
-        Self { size, peers: Vec::new(), whole: false, label: None }
+        Self { size, peers: Vec::new(), whole: false, label: None, alignment: ALIGNMENT }
     }
 
     /// Gives the device numbered `peer` access too.
@@ -44,10 +47,16 @@ impl Alloc {
         Self { label: Some(label.into()), ..self }
     }
 
+    /// Puts the buffer at a multiple of `alignment`, as direct storage needs.
+    #[must_use]
+    pub fn aligned(self, alignment: u64) -> Self {
+        Self { alignment, ..self }
+    }
+
     #[inline]
     pub(super) fn has_only_a_size(&self) -> bool {
-        let Self { size: _, peers, whole, label } = self;
-        peers.is_empty() && !whole && label.is_none()
+        let Self { size: _, peers, whole, label, alignment } = self;
+        peers.is_empty() && !whole && label.is_none() && *alignment == ALIGNMENT
     }
 
     /// Tells a plan what it needs to know of the buffer beside its size. It is here for the C ABI's

@@ -53,7 +53,7 @@ impl<G: Nodes> Flat<'_, G> {
         for (buffer, label) in self.plan().labelled_buffers() {
             options = options.label(buffer, self.plan().free_of(buffer.node).is_none(), label);
         }
-        let may_spread = nooks.is_empty() && !flags.pinned;
+        let may_spread = nooks.is_empty() && !flags.pinned && self.device.checker().is_none();
         for bytes in nooks {
             layout.set_apart(bytes.start);
             options = options.nook(bytes);
@@ -119,7 +119,8 @@ impl<G: Nodes> Flat<'_, G> {
     /// The bytes that it uses of each page that other graphs could share while its outputs are live.
     fn nooks(&self, layout: &Layout) -> Vec<Range<u64>> {
         let (page_size, mut nooks) = (layout.page_size(), Vec::new());
-        if layout.policy() != Policy::Packed || !self.device.pool().can_alias() {
+        let may_share = self.device.pool().can_alias() && self.device.checker().is_none();
+        if layout.policy() != Policy::Packed || !may_share {
             return nooks;
         }
         for page in self.reservations.values().filter(|it| size_of(it) == page_size) {

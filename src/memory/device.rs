@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::escapes::DeviceEscapes;
 use super::nook::DeviceNooks;
 use super::spares::Spares;
-use super::{Alloc, Bounds};
-use crate::plan::{Plan, Policy};
+use super::{Alloc, Bounds, Checker};
+use crate::plan::{Plan, Policy, check_alignment};
 use crate::pool::{EagerRequest, Pool, Queue};
 use crate::unwind::log;
 use crate::{Error, Result};
@@ -28,6 +28,7 @@ pub(crate) struct DeviceFacts {
 /// A pool, with the settings of its graphs and the buffers that escape them.
 pub(crate) struct DeviceMemory {
     pool: Pool,
+    page_size: u64,
     policy: Policy,
     facts: DeviceFacts,
     /// Whether it is harmless to free a buffer that is not live, as a garbage collector may.
@@ -38,12 +39,15 @@ pub(crate) struct DeviceMemory {
     nooks: DeviceNooks,
     /// Whether null is some buffer's address. Until it is, freeing it is a mistake.
     has_empty_buffer: AtomicBool,
+    /// Only in the checking mode.
+    checker: Option<Arc<Checker>>,
 }
 
 impl DeviceMemory {
     pub(crate) fn new(pool: Pool, policy: Policy, facts: DeviceFacts) -> Self {
         let (escapes, spares, nooks, has_empty_buffer) = Default::default();
         Self {
+            page_size: pool.page_size(),
             pool,
             policy,
             facts,
@@ -53,6 +57,7 @@ impl DeviceMemory {
             spares,
             nooks,
             has_empty_buffer,
+            checker: None,
         }
     }
 
@@ -66,6 +71,21 @@ impl DeviceMemory {
     /// address stays reserved until it is freed, even once its graph is gone.
     pub(crate) fn with_lenient_frees(self, lenient_frees: bool) -> Self {
         Self { lenient_frees, ..self }
+    }
+
+    pub(crate) fn with_checking(self, is_checking: bool) -> Self {
+        let checker = is_checking.then(|| Arc::new(Checker::new(self.pool.clone())));
+        Self { checker, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn checker(&self) -> Option<&Arc<Checker>> {
+        self.checker.as_ref()
+    }
+
+    /// In the checking mode, reports damage that finished work has done outside a launch.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.checker().map_or(Ok(()), |checker| checker.check())
     }
 
     pub(crate) fn pool(&self) -> &Pool {
@@ -89,7 +109,7 @@ impl DeviceMemory {
     }
 
     pub(super) fn keeps_spares(&self) -> bool {
-        self.keeps_spares
+        self.keeps_spares && self.checker.is_none()
     }
 
     pub(super) fn spares(&self) -> &Arc<Spares> {
@@ -127,9 +147,16 @@ impl DeviceMemory {
     /// The buffer that contains `address`, if it is live or escapes its graph. Where edited clones
     /// have different buffers there, it is the one that best suits `len` bytes.
     pub(crate) fn find_buffer(&self, address: u64, len: u64) -> Result<Bounds> {
-        match self.pool.live_bytes(address) {
-            Ok(bytes) => Ok(Bounds { start: bytes.start, size: bytes.end - bytes.start }),
-            Err(error) => self.escapes.find(address, len).ok_or(error),
+        self.live_buffer(address).or_else(|error| self.escapes.find(address, len).ok_or(error))
+    }
+
+    /// The live buffer that contains `address`.
+    pub(crate) fn live_buffer(&self, address: u64) -> Result<Bounds> {
+        let bytes = self.pool.live_bytes(address)?;
+        let bounds = Bounds { start: bytes.start, size: bytes.end - bytes.start };
+        match self.checker() {
+            Some(checker) => checker.as_asked(bounds).ok_or(Error::NotLive { address }),
+            None => Ok(bounds),
         }
     }
 
@@ -146,22 +173,33 @@ impl DeviceMemory {
     /// Allocates outside any graph, for the work that follows on `queue`.
     pub(crate) fn allocate(&self, queue: Queue, alloc: Alloc) -> Result<u64> {
         self.check_peers(&alloc)?;
+        check_alignment(alloc.alignment, self.page_size)?;
         if alloc.size == 0 {
             return self.pool.check_awake().map(|()| self.empty_buffer());
         }
         let request = EagerRequest {
             size: alloc.size,
+            alignment: alloc.alignment,
             peers: self.peers_of(&alloc).collect(),
             is_private: alloc.whole,
             needs_one_mapping: self.facts.needs_whole_escapes,
             label: alloc.label,
         };
-        self.pool.allocate(queue, request)
+        match self.checker() {
+            Some(checker) => checker.allocate(queue, request),
+            None => self.pool.allocate(queue, request),
+        }
     }
 
     /// Frees a live buffer. Its memory is reused only after its launch, and the work now on `queue`.
     pub(crate) fn free(&self, queue: Queue, address: u64) -> Result<()> {
         if address == 0 && self.has_empty_buffer.load(Relaxed) {
+            return Ok(());
+        }
+        if let Some(checker) = self.checker()
+            && checker.free(queue, address)?
+        {
+            self.note_free(address);
             return Ok(());
         }
         // Leniency is for graphs' buffers. An eager one's address soon recurs, so a second free is a fault.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use super::backing::ExecBacking;
+use super::checking::CheckedBuffers;
 use super::spares::SpareOwner;
 use super::{Flat, Nodes, Occasion};
 use crate::Result;
@@ -36,18 +37,26 @@ pub(crate) struct ExecMemory {
     /// Launches on the backings that it had before an update, until a launch has followed them. The
     /// pool orders only launches of one backing. The lock is never held during the owner's calls.
     before_update: Mutex<Fences>,
+    /// Only in the checking mode.
+    checked: Option<Box<CheckedBuffers>>,
 }
 
 impl<G: Nodes> Flat<'_, G> {
     /// Makes the memory of an exec from the plan's layout. It takes no chunk until it is launched.
     pub(crate) fn back(
         self,
-        layout: Layout,
+        mut layout: Layout,
         flags: ExecFlags,
         occasion: Occasion,
     ) -> Result<ExecMemory> {
         let keeps_spares = self.device.keeps_spares() && !flags.pinned;
+        let checker = self.device.checker();
+        let checked = checker.map(|checker| Box::new(CheckedBuffers::of(&self, checker.clone())));
+        if let Some(checked) = &checked {
+            layout = checked.unshared(&layout, self.device.facts().needs_whole_escapes);
+        }
         Ok(ExecMemory {
+            checked,
             backing: self.backing(layout, flags, occasion)?,
             keeps_outputs: occasion == Occasion::UpdateKeepingOutputs,
             spares: keeps_spares.then(|| SpareOwner::new(self.device.spares())),
@@ -92,8 +101,29 @@ impl ExecMemory {
             .uses(&self.foreign_uses)
             .frees(&self.foreign_frees)
             .lenient_frees(self.lenient_frees);
+        match &self.checked {
+            None => self.lease(queue, options, enqueue),
+            Some(checked) => {
+                checked.launch(queue, options, enqueue, |work| self.lease(queue, options, work))
+            }
+        }
+    }
+
+    fn lease(
+        &self,
+        queue: Queue,
+        options: LaunchOptions<'_>,
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<Fence> {
         let work = || self.after_update(queue, enqueue);
         self.backing.leasing(work, |backing, work| backing.launch(queue, options, work))
+    }
+
+    /// In the checking mode: every launch fills the whole words of these buffers with poison at their frees.
+    pub(crate) fn expect_poison(&mut self, addresses: impl IntoIterator<Item = u64>) {
+        if let Some(checked) = &mut self.checked {
+            addresses.into_iter().for_each(|address| checked.expect_poison(address));
+        }
     }
 
     /// Maps the memory as a launch would, and calls `prepare` while it is leased. While a changed

@@ -147,7 +147,7 @@ impl<W> GraphMemory<W> {
     pub(crate) fn add_alloc(&mut self, deps: &[NodeId], alloc: Alloc) -> Result<Buffer> {
         self.check_room_for(1)?;
         self.device.check_peers(&alloc)?;
-        let buffer = self.place(deps, alloc.size)?;
+        let buffer = self.place(deps, alloc.size, alloc.alignment)?;
         if alloc.has_only_a_size() {
             self.nodes.push(GraphNode::Alloc(None));
         } else {

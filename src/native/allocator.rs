@@ -24,6 +24,7 @@ pub struct AllocatorOptions {
     policy: Policy,
     pool: PoolOptions,
     lenient_frees: bool,
+    checking: bool,
     /// See [`Self::interposed`].
     pub(super) is_interposed: bool,
 }
@@ -54,6 +55,14 @@ impl AllocatorOptions {
     #[must_use]
     pub fn lenient_frees(self, lenient_frees: bool) -> Self {
         Self { lenient_frees, ..self }
+    }
+
+    /// Turns on the checking mode, which is slow and shares no memory within a graph. A launch, a
+    /// free or [`Allocator::check`] then gives [`Error::Corrupted`] for an overrun or a write after a
+    /// free. An instantiation refuses a node that is seen to name a buffer outside its life.
+    #[must_use]
+    pub fn checking(self, checking: bool) -> Self {
+        Self { checking, ..self }
     }
 
     /// The caller stands between a program and its runtime. It tells of every capture's start and
@@ -113,7 +122,8 @@ impl Allocator {
         let memory = DeviceMemory::new(pool, options.policy, backend.facts())
             // ROCm refuses a memset across two mappings, and a spare's may cut a new buffer anywhere.
             .with_spares(backend.0.rocm().is_none())
-            .with_lenient_frees(options.lenient_frees);
+            .with_lenient_frees(options.lenient_frees)
+            .with_checking(options.checking);
         let state = AllocatorState {
             memory: Arc::new(memory),
             retired: Retired::new(driver),
@@ -146,6 +156,12 @@ impl Allocator {
     pub fn trim(&self) -> Result<()> {
         self.0.placeholders.unprepare_all();
         self.pool().trim()
+    }
+
+    /// In the checking mode, reports what finished work has done to live or lately freed buffers,
+    /// and to those of a [`Series`](super::Series). Synchronize first.
+    pub fn check(&self) -> Result<()> {
+        self.0.memory.check()
     }
 
     /// Whether `address` is among those that it has reserved for buffers.

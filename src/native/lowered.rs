@@ -36,6 +36,8 @@ pub(super) struct Lowered {
     unshaped: Option<Sketch>,
     /// On ROCm, its work and order, once it has been handed over.
     pub(super) outline: Outline,
+    /// In the checking mode, the buffers that the copy poisons at their frees.
+    pub(super) poisoned: Vec<u64>,
 }
 
 impl Lowered {
@@ -49,7 +51,7 @@ impl Lowered {
         let is_cuda = allocator.backend.kind() == BackendKind::Cuda;
         if is_cuda && Reader::new(allocator, calls, &allocator.records()).finds_markers(graph)? {
             let mut this = Self::of(allocator, graph);
-            this.copy(calls)?;
+            this.copy(allocator, calls)?;
             if this.is_copy() {
                 let sketch =
                     Reader::new(allocator, calls, &allocator.records()).read(this.graph)?;
@@ -65,16 +67,19 @@ impl Lowered {
 
     fn of(allocator: &AllocatorState, graph: RawGraph) -> Self {
         let (driver, signature) = (allocator.driver, allocator.signature);
-        let (copies, watched, unshaped, outline) = Default::default();
-        Self { driver, signature, graph, copies, watched, unshaped, outline }
+        let (copies, watched, unshaped, outline, poisoned) = Default::default();
+        Self { driver, signature, graph, copies, watched, unshaped, outline, poisoned }
     }
 
     /// Goes on with a copy of its graph, unless the driver refuses to clone such a graph.
-    fn copy(&mut self, calls: &Calls) -> Result<()> {
+    fn copy(&mut self, allocator: &AllocatorState, calls: &Calls) -> Result<()> {
         match calls.clone_graph(self.graph) {
             Ok(clone) => (self.graph, self.copies) = (clone, vec![clone]),
             Err(error) if error.is_out_of_memory() => return Err(error),
-            Err(_) => {}
+            Err(_) => return Ok(()),
+        }
+        if allocator.memory.checker().is_some() {
+            self.poisoned = allocator.poison_frees(calls, self.graph)?;
         }
         Ok(())
     }
@@ -93,7 +98,7 @@ impl Lowered {
     ) -> Result<()> {
         let is_cuda = allocator.backend.kind() == BackendKind::Cuda;
         if !is_cuda && !sketch.any(&is_fixed) {
-            self.copy(calls)?;
+            self.copy(allocator, calls)?;
         }
         if !self.is_copy() {
             return edit(calls, sketch, NewNode::Empty, &|sketch| Ok(complete(sketch)));

@@ -29,6 +29,8 @@
 
 mod allocator;
 mod build;
+mod checked_series;
+mod checking;
 mod completion;
 mod contract;
 mod draft;

@@ -36,17 +36,25 @@ impl AllocatorState {
         if graph.0 == 0 {
             return Err(Error::invalid("graph", "it is null"));
         }
+        let is_checking = self.memory.checker().is_some();
+        if is_checking {
+            self.refuse_stray_uses(calls, graph)?;
+        }
         let (mut lowered, sketch) = Lowered::read(self, calls, graph)?;
         let (mut flat, transfers) = flatten(&self.memory, &sketch)?;
         let bases: Vec<u64> = flat.bases().collect();
-        let wants = self.wants(&bases, &transfers, fit);
+        let mut wants = self.wants(&bases, &transfers, fit);
+        if is_checking {
+            wants.extend(self.wants_for_poison(&sketch));
+        }
         for &end in &transfers.foreign_ends {
             flat.keep_reserved(end);
         }
         let layout = flat.plan().layout()?;
-        let memory = flat.back(layout, exec.memory_flags(), occasion)?;
+        let mut memory = flat.back(layout, exec.memory_flags(), occasion)?;
 
         lowered.edit(self, calls, &sketch, exec.is_device_launched())?;
+        memory.expect_poison(std::mem::take(&mut lowered.poisoned));
         let loan = self.placeholders.lend(wants)?;
         let value =
             lowered.hand_over(self, calls, &sketch, |lowered| hand_over(&sketch, lowered))?;

@@ -5,6 +5,7 @@ use std::fmt;
 use parking_lot::Mutex;
 
 use super::allocator::AllocatorState;
+use super::checked_series::CheckedSeries;
 use super::{Allocator, RawStream};
 use crate::driver::PER_THREAD_STREAM;
 use crate::pool::Queue;
@@ -20,6 +21,8 @@ use crate::{Error, Result};
 ///
 /// Dropping it waits for the whole device, on which no stream may be capturing, and ends its buffers.
 pub struct Series {
+    /// Only in the checking mode. It goes before the memory that it watches.
+    checked: Option<CheckedSeries>,
     series: Mutex<series::Series>,
     allocator: Allocator,
 }
@@ -67,7 +70,8 @@ impl Allocator {
         let is_whole = self.0.memory.facts().needs_whole_escapes;
         let kind = BlockKind { is_whole, is_resident: on_pause == OnPause::Stay };
         let series = series::Series::new(self.0.pool().clone(), kind);
-        Series { series: Mutex::new(series), allocator: self.clone() }
+        let checked = self.0.memory.checker().cloned().map(CheckedSeries::new);
+        Series { checked, series: Mutex::new(series), allocator: self.clone() }
     }
 }
 
@@ -99,7 +103,13 @@ impl Series {
         if size == 0 {
             return Ok(0);
         }
-        self.series.lock().allocate(&self.streams(), handle_of(stream)?, size)
+        let stream = handle_of(stream)?;
+        let allocate = |size| self.series.lock().allocate(&self.streams(), stream, size);
+        match &self.checked {
+            // SAFETY: in this mode the series is told of no free, and `checked` is dropped first.
+            Some(checked) => unsafe { checked.malloc(size, allocate) },
+            None => allocate(size),
+        }
     }
 
     /// Makes a buffer live again where the series had one before, as restoring a checkpoint needs. It
@@ -110,6 +120,9 @@ impl Series {
     ///
     /// The stream is live, and all unfinished work on that memory is earlier on it.
     pub unsafe fn malloc_at(&self, stream: RawStream, address: u64, size: u64) -> Result<()> {
+        if let Some(checked) = &self.checked {
+            return checked.revive(address, size);
+        }
         self.series.lock().revive(&self.streams(), handle_of(stream)?, address, size)
     }
 
@@ -128,7 +141,10 @@ impl Series {
         if address == 0 {
             return Ok(());
         }
-        self.series.lock().free(&self.streams(), address)
+        match &self.checked {
+            Some(checked) => checked.free(address),
+            None => self.series.lock().free(&self.streams(), address),
+        }
     }
 
     /// Waits for the whole device, on which no stream may be capturing, and makes the series' dead

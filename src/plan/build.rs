@@ -102,26 +102,39 @@ impl Plan {
         &mut self,
         deps: &[NodeId],
         size: u64,
-        mut reserve: impl FnMut(u64) -> Result<u64, E>,
+        reserve: impl FnMut(u64) -> Result<u64, E>,
     ) -> Result<Buffer, E> {
-        self.add_alloc_from(deps, size, |need| Ok((reserve(need.wanted)?, need.wanted)))
+        self.add_aligned_alloc(deps, size, ALIGNMENT, reserve)
     }
 
-    /// As [`Self::add_alloc`], where `reserve` returns a base and any size that meets the need.
+    /// As [`Self::add_alloc`], at a multiple of `alignment`: a power of two up to the page size.
+    pub fn add_aligned_alloc<E: From<Error>>(
+        &mut self,
+        deps: &[NodeId],
+        size: u64,
+        alignment: u64,
+        mut reserve: impl FnMut(u64) -> Result<u64, E>,
+    ) -> Result<Buffer, E> {
+        self.add_alloc_from(deps, size, alignment, |need| Ok((reserve(need.wanted)?, need.wanted)))
+    }
+
+    /// The same, where `reserve` returns a base and any size that meets the need.
     pub(crate) fn add_alloc_from<E: From<Error>>(
         &mut self,
         deps: &[NodeId],
         size: u64,
+        alignment: u64,
         mut reserve: impl FnMut(AddressNeed) -> Result<(u64, u64), E>,
     ) -> Result<Buffer, E> {
         check_size(size)?;
+        check_alignment(alignment, self.page_size)?;
         self.dag.admit(deps)?;
         let reserve = |need| {
             let (base, bytes) = reserve(need)?;
             self.reservations.add(base, bytes)?;
             Ok::<_, E>(base..base + bytes)
         };
-        let address = self.addresses.take(&self.dag, deps, size, reserve)?;
+        let address = self.addresses.take_aligned(&self.dag, deps, size, alignment, reserve)?;
         Ok(self.push_alloc(deps, address, size))
     }
 
@@ -232,7 +245,16 @@ impl Plan {
     }
 }
 
-fn check_size(size: u64) -> Result<(), Error> {
+#[inline]
+pub(crate) fn check_alignment(alignment: u64, page_size: u64) -> Result<(), Error> {
+    if alignment.is_power_of_two() && alignment <= page_size {
+        Ok(())
+    } else {
+        Err(Error::BadAlignment { alignment, page_size })
+    }
+}
+
+pub(crate) fn check_size(size: u64) -> Result<(), Error> {
     match size {
         0 => Err(Error::ZeroSize),
         1..=MAX_BUFFER_BYTES => Ok(()),

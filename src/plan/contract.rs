@@ -63,16 +63,25 @@ impl Plan {
     ///
     /// Alloc, free and empty nodes are left out, except where that would multiply edges.
     pub fn contract(&self) -> Vec<Step> {
-        let work = self.roles.values().iter().filter(|&&role| role == NodeRole::Work).count();
+        self.contract_to(|node| self.roles[node] == NodeRole::Work)
+    }
+
+    /// The same, with some other nodes counted as work.
+    pub(crate) fn contract_keeping(&self, is_kept: impl Fn(NodeId) -> bool) -> Vec<Step> {
+        self.contract_to(|node| self.roles[node] == NodeRole::Work || is_kept(self.dag.id(node)))
+    }
+
+    fn contract_to(&self, is_work: impl Fn(NodeIndex) -> bool) -> Vec<Step> {
+        let work = self.roles.indices().filter(|&node| is_work(node)).count();
         if work == 0 {
             return Vec::new();
         }
         let order = self.dag.topological_order();
-        let mut readers = self.count_readers(&order);
+        let mut readers = self.count_readers(&order, &is_work);
         let mut frontiers = IndexVec::filled(Frontier::Nothing, self.roles.len());
         let mut steps = Vec::with_capacity(work);
         for node in order {
-            let (is_work, outgoing) = (self.roles[node] == NodeRole::Work, readers[node] as usize);
+            let (is_work, outgoing) = (is_work(node), readers[node] as usize);
             if !is_work && outgoing == 0 {
                 continue;
             }
@@ -99,10 +108,14 @@ impl Plan {
     }
 
     /// How many successors of each node are work, or lead to some. The others need no edge.
-    fn count_readers(&self, order: &[NodeIndex]) -> IndexVec<NodeIndex, u32> {
+    fn count_readers(
+        &self,
+        order: &[NodeIndex],
+        is_work: impl Fn(NodeIndex) -> bool,
+    ) -> IndexVec<NodeIndex, u32> {
         let mut readers = IndexVec::filled(0, self.roles.len());
         for &node in order.iter().rev() {
-            if self.roles[node] == NodeRole::Work || readers[node] > 0 {
+            if is_work(node) || readers[node] > 0 {
                 for dep in self.dag.deps(node) {
                     readers[dep.index] += 1;
                 }

@@ -89,6 +89,11 @@ pub enum Error {
         "the layout needs more than {MAX_MAPPINGS} mappings; split the graph, or use fewer sizes of buffer"
     )]
     TooManyMappings,
+
+    #[error(
+        "an alignment of {alignment} bytes cannot be kept; give a power of two up to the page size, {page_size}"
+    )]
+    BadAlignment { alignment: u64, page_size: u64 },
 }
 
 impl Error {
@@ -111,6 +116,7 @@ impl Error {
             Self::UseAfterFree { user, buffer, free } => vec![user, &mut buffer.node, free],
             Self::UnorderedOverlap { first, second } => vec![&mut first.node, &mut second.node],
             Self::BadPageSize { .. }
+            | Self::BadAlignment { .. }
             | Self::ZeroSize
             | Self::TooLarge { .. }
             | Self::BadAddress { .. }

@@ -48,6 +48,7 @@ mod uses;
 
 pub(crate) use addresses::AddressNeed;
 pub use build::Plan;
+pub(crate) use build::{check_alignment, check_size};
 pub use check::{Violation, check};
 pub use contract::Step;
 pub use counter::AddressCounter;

@@ -48,6 +48,11 @@ impl Pool {
         self.shared().lock_awake().map(drop)
     }
 
+    /// How often it has been paused.
+    pub(crate) fn pauses(&self) -> u64 {
+        self.shared().lock().pauses
+    }
+
     /// Whether `address` is the arena's or an import's, live or not.
     pub(crate) fn is_eager(&self, address: u64) -> bool {
         self.shared().lock().arena.contains(address)

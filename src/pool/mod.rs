@@ -92,6 +92,7 @@ struct PoolState {
     arena_is_growing: bool,
     unclosed_imports: Vec<eager::ImportedChunk>,
     sleep: pause::Sleep,
+    pauses: u64,
     commons: backings::CommonPages,
     free_credit: backings::FreeCredit,
     homes: backings::Homes,

@@ -198,11 +198,11 @@ impl<'a> LaunchOptions<'a> {
         self.auto_free
     }
 
-    pub(super) fn used(&self) -> &'a [Range<u64>] {
+    pub(crate) fn used(&self) -> &'a [Range<u64>] {
         self.uses
     }
 
-    pub(super) fn freed(&self) -> &'a [u64] {
+    pub(crate) fn freed(&self) -> &'a [u64] {
         self.frees
     }
 

@@ -81,7 +81,10 @@ impl Pool {
         let data = runs.into_iter().map(|run| pool.save(run)).collect::<Result<Vec<_>>>()?;
         let saved = data.iter().map(|(_, bytes)| bytes.len() as u64).sum();
 
-        let chunks = pool.lock().put_to_sleep(&chunks);
+        let mut state = pool.lock();
+        state.pauses += 1;
+        let chunks = state.put_to_sleep(&chunks);
+        drop(state);
         change.outcome = Sleep::Paused(Box::new(Slumber { chunks, data }));
         pool.release_overhead();
         // The pool is paused, so this call has not failed. What stays is reported, and swept later.

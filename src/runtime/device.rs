@@ -21,6 +21,7 @@ use crate::{Error, Result};
 pub struct DeviceOptions {
     policy: Policy,
     pool: PoolOptions,
+    checking: bool,
 }
 
 impl DeviceOptions {
@@ -39,6 +40,14 @@ impl DeviceOptions {
     #[must_use]
     pub fn pool(self, pool: PoolOptions) -> Self {
         Self { pool, ..self }
+    }
+
+    /// Turns on the checking mode, which is slow and shares no memory within a graph. A launch, a
+    /// free or a synchronize then gives [`Error::Corrupted`] for an overrun or a write after a free.
+    /// A kernel is held to the lives of the buffers that its [`Address`] arguments point into, as a memset is.
+    #[must_use]
+    pub fn checking(self, checking: bool) -> Self {
+        Self { checking, ..self }
     }
 }
 
@@ -69,8 +78,9 @@ impl Device {
     /// A device with a pool of its own.
     pub fn new(backend: Backend, options: DeviceOptions) -> Self {
         let pool = Pool::new(backend.memory(), options.pool);
+        let memory = DeviceMemory::new(pool, options.policy, backend.facts());
         Self(Arc::new(DeviceState {
-            memory: Arc::new(DeviceMemory::new(pool, options.policy, backend.facts())),
+            memory: Arc::new(memory.with_checking(options.checking)),
             directory: Arc::default(),
             graveyard: Graveyard::new(backend.0.clone()),
             panics: HostPanics::default(),
@@ -171,7 +181,8 @@ impl Device {
 
     pub(super) fn after_synchronize(&self) -> Result<()> {
         self.0.graveyard.collect();
-        self.0.panics.report()
+        self.0.panics.report()?;
+        self.0.memory.check()
     }
 
     pub(crate) fn execution(&self) -> &dyn Execution {

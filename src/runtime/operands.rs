@@ -16,7 +16,7 @@ use crate::pool::Reservation;
 #[derive(Default)]
 pub(crate) struct Operands {
     pub(crate) storages: SmallVec<[Arc<Storage>; 2]>,
-    /// The bytes of graph buffers that a memset or copy touches. They must be live when it runs.
+    /// The bytes of graph buffers that the work is known to touch. They must be live when it runs.
     pub(crate) buffers: SmallVec<[Range<u64>; 2]>,
     /// The addresses of those that are other graphs'.
     reservations: Vec<Reservation>,
@@ -52,9 +52,32 @@ impl Operands {
         Ok(extent)
     }
 
-    /// Adds the allocation that a kernel's argument points into, if there is one.
-    pub(crate) fn add_pointer(&mut self, device: &Device, pointer: Address) {
-        self.storages.extend(device.storage(pointer));
+    /// Adds the allocation that a kernel's argument points into, if there is one. In the checking
+    /// mode it adds a buffer too. Other addresses pass, since one may mark the end of a buffer.
+    pub(crate) fn add_pointer(
+        &mut self,
+        device: &Device,
+        plan: Option<&Plan>,
+        pointer: Address,
+    ) -> Result<()> {
+        if let Some(storage) = device.storage(pointer) {
+            self.storages.push(storage);
+            return Ok(());
+        }
+        if device.memory().checker().is_none() {
+            return Ok(());
+        }
+        let is_own = plan.is_some_and(|plan| plan.buffer_holding(pointer.0, 1).is_some());
+        if !is_own {
+            match device.memory().find_buffer(pointer.0, 1) {
+                Ok(bounds) if bounds.contains(pointer.0) => {}
+                Err(error) if device.pool().is_eager(pointer.0) => return Err(error),
+                _ => return Ok(()),
+            }
+            self.reservations.extend(device.pool().reservation_at(pointer.0));
+        }
+        self.buffers.push(pointer.0..pointer.0 + 1);
+        Ok(())
     }
 }
 

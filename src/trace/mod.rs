@@ -39,6 +39,8 @@ pub struct Row {
     pub upper: u64,
     /// Its size in bytes; never zero.
     pub size: u64,
+    /// Its address is a multiple of this: a power of two, and at least 512.
+    pub alignment: u64,
 }
 
 /// What happens to the buffer of a row, given by its index in [`Trace::rows`].
@@ -110,7 +112,9 @@ impl Trace {
             last = Some(match event {
                 Event::Alloc(row) => {
                     let reserve = |bytes| addresses.reserve(bytes);
-                    let buffer = plan.add_alloc(last.as_slice(), self.rows[row].size, reserve)?;
+                    let Row { size, alignment, .. } = self.rows[row];
+                    let buffer =
+                        plan.add_aligned_alloc(last.as_slice(), size, alignment, reserve)?;
                     buffers[row].insert(buffer).node
                 }
                 Event::Free(row) => {

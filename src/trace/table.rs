@@ -98,7 +98,7 @@ fn row(sheet: &Sheet, fields: &[String], index: usize) -> Result<Option<Row>, St
         let parsed = number::parse(field(at), sheet.delimiter == b',');
         parsed.map_err(|fault| format!("{} {} {fault}", header.names[at], quote(field(at))))
     };
-    let mut row = Row { id: index.to_string(), lower: 0, upper: 0, size: 0 };
+    let mut row = Row { id: index.to_string(), lower: 0, upper: 0, size: 0, alignment: ALIGNMENT };
     if let Some(at) = header.position(Column::Size) {
         row.size = value(at)?;
     }
@@ -118,11 +118,15 @@ fn row(sheet: &Sheet, fields: &[String], index: usize) -> Result<Option<Row>, St
                 row.upper =
                     value(at)?.checked_add(1).ok_or("end is too large; number the steps from 0")?
             }
-            Column::Alignment if !is_blank && !ALIGNMENT.is_multiple_of(value(at)?.max(1)) => {
-                return Err(format!(
-                    "alignment {} cannot be kept: buffers are aligned to {ALIGNMENT} bytes; give a divisor of that, or remove the column",
-                    quote(field(at))
-                ));
+            Column::Alignment if !is_blank => {
+                let alignment = value(at)?.max(1);
+                if !alignment.is_power_of_two() {
+                    return Err(format!(
+                        "alignment {} cannot be kept; give a power of two, or remove the column",
+                        quote(field(at))
+                    ));
+                }
+                row.alignment = row.alignment.max(alignment);
             }
             Column::Refused(why) if !is_blank => {
                 return Err(format!(

@@ -113,6 +113,7 @@ CASE(null_stale_and_mistyped_handles_are_refused) {
     BAD_HANDLE(graphmem_pool_get(bad, GRAPHMEM_MAPPED, &value));
     BAD_HANDLE(graphmem_pool_set(bad, GRAPHMEM_BUDGET, 1));
     BAD_HANDLE(graphmem_pool_trim(bad));
+    BAD_HANDLE(graphmem_pool_check(bad));
     BAD_HANDLE(graphmem_pool_find(bad, 0, &found));
     BAD_HANDLE(graphmem_pool_free(bad, nullptr, 0));
     BAD_HANDLE(graphmem_pool_set_log(bad, GRAPHMEM_LOG_WARN, nullptr, nullptr));

@@ -118,3 +118,34 @@ CASE(a_report_may_call_graphmem_from_its_callback) {
   OK(graphmem_pool_report(pool.get(), add, nullptr));
   HOLDS(total == 12 * MiB);
 }
+
+CASE(the_checking_mode_finds_stray_writes_with_the_two_copies) {
+  Spy spy;
+  {
+    const graphmem::Pool pool = new_pool(spy.ops(), GRAPHMEM_ALLOCATOR_CHECKING);
+    Chain chain(pool);
+    const uint64_t scratch = chain.alloc(1000);
+    chain.free(scratch);
+    const graphmem::Backing backing = chain.back();
+    const auto filling = [&](uint64_t size) {
+      return graphmem::launch(backing.get(), nullptr, [&] {
+        std::memset(reinterpret_cast<void*>(scratch), 0, size);
+        return 0;
+      });
+    };
+    OK(filling(1000));
+    REFUSED(filling(1016), GRAPHMEM_ERROR_ILLEGAL_ADDRESS, "overrun: bytes 1000 to 1015");
+
+    const graphmem_range buffer = eager(pool, nullptr, 4096);
+    OK(graphmem_pool_free(pool.get(), nullptr, buffer.address));
+    HOLDS(find(pool, buffer.address).state == GRAPHMEM_ADDRESS_NOT_LIVE);
+    OK(graphmem_pool_check(pool.get()));
+    write(buffer, 1);
+    REFUSED(graphmem_pool_check(pool.get()), GRAPHMEM_ERROR_ILLEGAL_ADDRESS, "after the free of \"cache\"");
+  }
+  HOLDS(spy.has_everything_back());
+
+  const graphmem_memory_ops ops = example::glue::memory_ops();
+  graphmem::Pool pool;
+  REFUSED(graphmem_pool_create(&ops, GRAPHMEM_POLICY_PACKED, GRAPHMEM_ALLOCATOR_CHECKING, pool.put()), 1, "copy_to_host");
+}

@@ -89,6 +89,7 @@ static void try_own_handle(void* bad) {
   BAD_HANDLE(graphmem_allocator_get(bad, GRAPHMEM_MAPPED, &out.value));
   BAD_HANDLE(graphmem_allocator_set(bad, GRAPHMEM_BUDGET, 1));
   BAD_HANDLE(graphmem_allocator_trim(bad));
+  BAD_HANDLE(graphmem_allocator_check(bad));
   BAD_HANDLE(graphmem_malloc_async(bad, stream, SIZE, NULL, &out.address));
   BAD_HANDLE(graphmem_free_async(bad, stream, buffer));
   BAD_HANDLE(graphmem_free(bad, buffer));

@@ -7,6 +7,7 @@
 #endif
 //
 #include "bypasses.cc"
+#include "checking.cc"
 #include "composition.cc"
 #include "footprint.cc"
 #include "lifetimes.cc"

@@ -60,7 +60,7 @@ fn a_fault_is_reported_with_its_line_and_cause() {
         ("\nid,lower,upper,size (MB)\n".into(), 2, "no column named size"),
         ("id,lower,upper,end,size\n".into(), 1, "\"upper\" and \"end\""),
         ("id,lower,end,size\na,3,2,8\n".into(), 2, "end 2 is below lower 3"),
-        ("id,lower,upper,size,alignment\na,0,1,8,1024\n".into(), 2, "alignment \"1024\""),
+        ("id,lower,upper,size,alignment\na,0,1,8,1000\n".into(), 2, "alignment \"1000\""),
         ("id,lower,upper,size,gaps\na,0,9,8,2-3\n".into(), 2, "gaps \"2-3\""),
         ("id,lower,upper,size,offset\na,0,9,8,0\n".into(), 2, "offset \"0\""),
         ("id,lower,upper,size,note\na,0,9,8,\"x\nb,0,9,8,y\n".into(), 2, "never closed"),

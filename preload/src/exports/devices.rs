@@ -6,7 +6,7 @@ use graphmem::driver::Handle;
 
 use crate::arguments::{In, Out, Unread};
 use crate::lookups::entry_points;
-use crate::{attributes, contexts, last_error, pools};
+use crate::{attributes, contexts, last_error, waits};
 
 exports! { |call, real|
     [cuDeviceGetGraphMemAttribute] [hipDeviceGetGraphMemAttribute] (ordinal: c_int, attribute: c_int, out: Out<u64>)
@@ -17,10 +17,10 @@ exports! { |call, real|
         if call.runtime.is_serving() => attributes::trim(call, ordinal as u32);
 
     [cuCtxSynchronize] [hipDeviceSynchronize] ()
-        if call.runtime.is_serving_eagerly() => pools::synchronize(call);
+        if call.runtime.heeds_waits() => waits::synchronize(call);
     [cuCtxSynchronize_v2 cuStreamSynchronize cuStreamSynchronize_ptsz cuEventSynchronize]
         [hipStreamSynchronize hipStreamSynchronize_spt hipEventSynchronize] (handle: Unread)
-        if call.runtime.is_serving_eagerly() => pools::synchronize(call);
+        if call.runtime.heeds_waits() => waits::synchronize(call);
 
     [] [hipDeviceReset] () if call.runtime.is_serving() => contexts::reset_current_device(call);
     [cuDevicePrimaryCtxRetain] [] (out: Unread, ordinal: c_int) => contexts::retain_primary(call, ordinal as u32);

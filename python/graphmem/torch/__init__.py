@@ -13,10 +13,14 @@ _enabling = threading.Lock()
 _proxy: Proxy | None = None
 
 
-def enable() -> None:
+def enable(*, check: bool = False) -> None:
     """Serves all graphs that are captured from now on. A second call does nothing.
 
     The first call with a given PyTorch compiles a small library, and caches it.
+
+    Args:
+        check: guards each tensor that a capture makes, and has each replay wait, and raise RuntimeError if
+            a kernel wrote past one. It is slow, and no two such tensors share memory.
 
     Raises:
         RuntimeError: this PyTorch cannot be served, or there is no compiler. PyTorch is left as it was.
@@ -25,8 +29,8 @@ def enable() -> None:
     with _enabling:
         if _proxy is None:
             proxy = Proxy(_build.cached_library(_support.find_pytorch()))
-            proxy.call("enable")
-            _hooks.hook_graphs(proxy)
+            proxy.call("enable", check)
+            _hooks.hook_graphs(proxy, check)
             _proxy = proxy
 
 

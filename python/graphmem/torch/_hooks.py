@@ -8,7 +8,7 @@ from typing import Any
 from ._proxy import Proxy
 
 
-def hook_graphs(proxy: Proxy) -> None:
+def hook_graphs(proxy: Proxy, check: bool) -> None:
     import torch
 
     graph_class, context_class = torch.cuda.CUDAGraph, torch.cuda.graph
@@ -17,6 +17,9 @@ def hook_graphs(proxy: Proxy) -> None:
     @functools.wraps(stock_replay)
     def replay(self: torch.cuda.CUDAGraph) -> None:
         proxy.launch(self.pool, lambda: stock_replay(self))
+        if check:
+            torch.cuda.synchronize()
+            proxy.call("check")
 
     @functools.wraps(stock_begin)
     def capture_begin(

@@ -124,3 +124,9 @@ def test_two_ranks_train_with_graphs_pause_and_resume():
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--nproc-per-node=2"]
     result = subprocess.run([*torchrun, script], capture_output=True, text=True, timeout=120)
     assert result.returncode == 0 and result.stdout.count("agrees") == 2, result.stderr
+
+
+def test_the_checking_mode_reports_an_overrun():
+    script = Path(__file__).with_name("overrun.py")
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr

@@ -1,6 +1,7 @@
 //! The vendor's graphs and streams, with the differences between vendors taken out.
 
 mod graphs;
+mod kernels;
 mod nodes;
 mod rocm;
 mod streams;

@@ -4,6 +4,7 @@
 //! addresses cost none, but tie buffers to the same memory. The [`Regime`] decides between the two,
 //! unless the graph proves to be a few [`Streams`].
 
+mod aligned;
 mod allowance;
 mod exact;
 mod holes;
@@ -60,6 +61,8 @@ pub(super) struct Addresses {
     freed: Vec<(Buffer, NodeIndex)>,
     /// By their frees: buffers that keep their addresses, since those do not yet follow their allocs.
     unordered: BTreeMap<NodeIndex, Buffer>,
+    /// By their allocs: the addresses that were taken for buffers with an alignment of their own.
+    widened: BTreeMap<NodeIndex, Range<u64>>,
     /// The addresses of buffers older than this node are never given out again.
     reusable_from: NodeIndex,
     /// The last alloc or free node, and the last alloc.
@@ -83,6 +86,7 @@ impl Addresses {
             trend: Trend::default(),
             freed: Vec::new(),
             unordered: BTreeMap::new(),
+            widened: BTreeMap::new(),
             reusable_from: NodeIndex::new(0),
             latest: None,
             latest_alloc: None,
@@ -90,7 +94,7 @@ impl Addresses {
     }
 
     /// The address for the next node of `dag`, an alloc.
-    pub(super) fn take<E>(
+    fn take<E>(
         &mut self,
         dag: &Dag,
         deps: &[NodeId],
@@ -138,7 +142,7 @@ impl Addresses {
     #[inline]
     pub(super) fn give_back(&mut self, buffer: Buffer, free: NodeIndex) {
         if buffer.node.index >= self.reusable_from {
-            self.freed.push((buffer, free));
+            self.freed.push((self.as_taken(buffer), free));
             self.latest = Some(free);
         }
     }
@@ -158,6 +162,7 @@ impl Addresses {
     }
 
     pub(super) fn note_whole(&mut self, buffer: Buffer) {
+        let buffer = self.as_taken(buffer);
         self.allowance.note_whole(buffer.size);
         self.packed.stop_shelving();
         self.streams.note_whole(buffer);

@@ -154,6 +154,10 @@ impl<'a> Placer<'a> {
     }
 
     fn by_sweep(&self, segments: &Segments, tolerance: u64) -> Option<Placement> {
+        // A sweep gives each segment at least one mapping.
+        if segments.len() > MAX_MAPPINGS {
+            return None;
+        }
         let blocks = sweep::place(self.timeline, segments, self.pivot, tolerance)?;
         Some(self.assemble(segments, &blocks))
     }

@@ -52,6 +52,10 @@ impl Layout {
         }
     }
 
+    pub(crate) fn keep_all_whole(&mut self) {
+        self.pieces.iter_mut().for_each(|piece| piece.whole = true);
+    }
+
     /// Its spread form that equals `other`, if it has one.
     pub(crate) fn spread_like(&self, other: &Self) -> Option<Self> {
         if !other.is_spread {

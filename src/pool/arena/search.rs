@@ -12,6 +12,7 @@ const MOST_HAZARDS_IN_A_QUICK_SEARCH: usize = 32;
 pub(crate) struct Search {
     zone: Zone,
     size: u64,
+    alignment: u64,
     pub(crate) queue: Queue,
     /// Addresses to keep off.
     pub(crate) shunned: Vec<Range<u64>>,
@@ -20,8 +21,8 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    pub(crate) fn new(zone: Zone, size: u64, queue: Queue) -> Self {
-        Self { zone, size, queue, shunned: Vec::new(), passed_over: 0 }
+    pub(crate) fn new(zone: Zone, size: u64, alignment: u64, queue: Queue) -> Self {
+        Self { zone, size, alignment, queue, shunned: Vec::new(), passed_over: 0 }
     }
 }
 
@@ -44,12 +45,16 @@ impl<B: Copy> Arena<B> {
     }
 
     /// The place that needs the least more memory, whoever may still be using it.
-    pub(crate) fn find_thriftiest_place(&self, size: u64, page_size: u64) -> Option<Place> {
-        let mut places = Vec::new();
+    pub(crate) fn find_thriftiest_place(&self, search: &Search, page_size: u64) -> Option<Place> {
+        let (size, alignment, mut places) = (search.size, search.alignment, Vec::new());
         for zone in [Zone::Small, Zone::Large] {
             for (hole, region) in self.holes.at_least(zone, size) {
-                for start in [hole.start, hole.end - size] {
-                    places.push(Place { bytes: start..start + size, region });
+                let lowest = hole.start.next_multiple_of(alignment);
+                let highest = (hole.end - size) / alignment * alignment;
+                if lowest <= highest {
+                    places.extend(
+                        [lowest, highest].map(|start| Place { bytes: start..start + size, region }),
+                    );
                 }
             }
         }
@@ -68,6 +73,11 @@ impl<B: Copy> Arena<B> {
         while hole.start + size <= hole.end {
             let (start, passed_over) = self.hazards.first_clear_run(&hole, size, is_harmless);
             search.passed_over += passed_over;
+            // An alignment is a power of two, and a division would show in the cost of an allocation.
+            if start & (search.alignment - 1) != 0 {
+                hole.start = start.next_multiple_of(search.alignment);
+                continue;
+            }
             let bytes = start..start + size;
             match search.shunned.iter().find(|it| it.start < bytes.end && bytes.start < it.end) {
                 Some(shunned) => hole.start = shunned.end,

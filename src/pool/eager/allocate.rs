@@ -22,6 +22,10 @@ impl EagerRequest {
         self.size.next_multiple_of(ALIGNMENT)
     }
 
+    pub(super) fn search(&self, zone: Zone, queue: Queue) -> Search {
+        Search::new(zone, self.padded_size(), self.alignment.max(ALIGNMENT), queue)
+    }
+
     pub(super) fn zone(&self, page_size: u64) -> Zone {
         if self.is_private || !self.peers.is_empty() {
             Zone::Private
@@ -50,7 +54,10 @@ impl Pool {
             return Err(Error::OutOfMemory { needed: request.size, available });
         }
         let zone = request.zone(state.page_size);
-        if let Some((address, buffer)) = state.arena.reuse_recent_free(zone, request.size, queue) {
+        if request.alignment <= ALIGNMENT
+            && let Some((address, buffer)) =
+                state.arena.reuse_recent_free(zone, request.size, queue)
+        {
             buffer.label = request.label;
             return Ok(address);
         }
@@ -78,7 +85,7 @@ impl PoolState {
         if zone == Zone::Private {
             return self.freed_private_place(queue, request);
         }
-        let mut search = Search::new(zone, request.padded_size(), queue);
+        let mut search = request.search(zone, queue);
         let place = self.arena.find_place_quickly(&mut search, &self.proofs);
         self.arena.hazards_mut().note_passed_over(search.passed_over);
         place.filter(|place| self.arena.is_held(&place.bytes))
@@ -87,7 +94,7 @@ impl PoolState {
     /// The place of a whole buffer of as many pages that has been freed. Its chunk can have no other.
     fn freed_private_place(&self, queue: Queue, request: &EagerRequest) -> Option<Place> {
         let size = request.size.next_multiple_of(self.page_size);
-        let mut search = Search::new(Zone::Private, size, queue);
+        let mut search = Search::new(Zone::Private, size, ALIGNMENT, queue);
         let Place { bytes, region } = self.arena.find_place(&mut search, &self.proofs)?;
         let suits = request.peers.is_empty()
             && bytes == (region.base..region.end)

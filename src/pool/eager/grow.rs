@@ -97,13 +97,15 @@ impl Growth<'_> {
         state.arena.merge_recent_frees();
         let place = match (zone, aim) {
             (Zone::Private, _) => None,
-            (_, Aim::LeastMemory) => state.arena.find_thriftiest_place(size, page_size),
+            (_, Aim::LeastMemory) => {
+                state.arena.find_thriftiest_place(&self.request.search(zone, self.queue), page_size)
+            }
             (_, Aim::BestFit) => {
-                let mut search = Search::new(zone, size, self.queue);
+                let mut search = self.request.search(zone, self.queue);
                 let mut place = state.unstuck_place(&mut search);
                 if search.passed_over > 0 || !search.shunned.is_empty() {
                     state = pool.poll_hazards(state)?;
-                    place = state.unstuck_place(&mut Search::new(zone, size, self.queue));
+                    place = state.unstuck_place(&mut self.request.search(zone, self.queue));
                 }
                 place
             }

@@ -28,6 +28,8 @@ pub(crate) use self::import::{ImportedChunk, ImportedMemory};
 pub(crate) struct EagerRequest {
     /// At least one byte.
     pub(crate) size: u64,
+    /// A power of two up to a page, or 0 for none beyond the usual.
+    pub(crate) alignment: u64,
     pub(crate) label: Option<Arc<str>>,
     /// The other devices that get access.
     pub(crate) peers: Vec<u32>,

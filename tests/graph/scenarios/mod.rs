@@ -1,5 +1,7 @@
 //! What users of graph memory run into, on every back end.
 
+mod alignment;
+mod checking;
 mod footprint;
 mod lifetimes;
 mod one_pool;

@@ -13,7 +13,8 @@ constexpr MempoolId_t EAGER{0, 0};
 
 class Device {
  public:
-  Device(caching::CUDAAllocator* stock, DeviceIndex index) : statistics(stock, index), index_(index) {}
+  Device(caching::CUDAAllocator* stock, DeviceIndex index, bool is_checking)
+      : statistics(stock, index), index_(index), is_checking_(is_checking) {}
 
   Pools pools;
   Statistics statistics;
@@ -29,7 +30,8 @@ class Device {
     const c10::cuda::CUDAGuard guard(index_);
     // The guard makes no call if the device is current already, and the thread may have no context yet.
     C10_CUDA_CHECK(VENDOR(SetDevice)(index_));
-    check(graphmem_allocator_create(BACKEND, GRAPHMEM_POLICY_PACKED, 0, &allocator_));
+    const uint64_t flags = is_checking_ ? GRAPHMEM_ALLOCATOR_CHECKING : 0;
+    check(graphmem_allocator_create(BACKEND, GRAPHMEM_POLICY_PACKED, flags, &allocator_));
     for (const DeviceIndex peer : peers_) check(graphmem_allocator_add_peer(allocator_, peer));
   }
 
@@ -43,7 +45,8 @@ class Device {
   // Null if the buffer is left to PyTorch.
   void* allocate(size_t size, Stream stream) {
     Pool* pool = pools.route(stream);
-    if (!pool && loans > 0 && !is_paused_ && !is_capturing(stream)) {
+    // The checking mode reuses no memory, so there a loan would grow without end.
+    if (!pool && loans > 0 && !is_checking_ && !is_paused_ && !is_capturing(stream)) {
       pool = &pools.all[EAGER];
       pool->is_for_loans = true;
     }
@@ -177,6 +180,10 @@ class Device {
     reclaim_graphs();
   }
 
+  void check_guards() {
+    if (is_open()) check(graphmem_allocator_check(allocator_));
+  }
+
   void add_peer(DeviceIndex peer) {
     if (peer == index_ || peers_.count(peer)) return;
     if (is_open()) check(graphmem_allocator_add_peer(allocator_, peer));
@@ -197,6 +204,7 @@ class Device {
   }
 
   const DeviceIndex index_;
+  const bool is_checking_;
   graphmem_allocator* allocator_ = nullptr;
   std::map<void*, Pool*> owners_;
   std::set<DeviceIndex> peers_;

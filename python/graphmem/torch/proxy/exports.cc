@@ -45,9 +45,9 @@ std::atomic<int> graphmem_torch_is_unready = 0;
 
 const char* graphmem_torch_message() { return message.c_str(); }
 
-int graphmem_torch_enable() {
-  return guarded([] {
-    Proxy::instance = new Proxy(caching::get(), &graphmem_torch_is_unready);
+int graphmem_torch_enable(int is_checking) {
+  return guarded([&] {
+    Proxy::instance = new Proxy(caching::get(), &graphmem_torch_is_unready, is_checking != 0);
     caching::allocator.store(Proxy::instance);
     c10::SetAllocator(c10::kCUDA, Proxy::instance);
   });
@@ -91,6 +91,11 @@ int graphmem_torch_end_loan(int index) {
     const bool is_last = Proxy::instance->with(index, [](Device& device) { return --device.loans == 0; });
     if (is_last) Proxy::instance->with_retry(index, [](Device& device) { device.end_loan(); });
   });
+}
+
+// After a replay has finished.
+int graphmem_torch_check() {
+  return on_each_device([](Device& device) { device.check_guards(); });
 }
 
 int graphmem_torch_trim() {

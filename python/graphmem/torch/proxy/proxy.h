@@ -19,8 +19,11 @@ class Proxy final : public Forwarder {
   // There is one, and it lasts as long as any tensor can.
   static inline Proxy* instance = nullptr;
 
-  Proxy(caching::CUDAAllocator* stock, std::atomic<int>* is_unready) : Forwarder(stock), is_unready_(is_unready) {
-    for (DeviceIndex index = 0; index < c10::cuda::device_count(); index++) devices_.emplace_back(stock, index);
+  Proxy(caching::CUDAAllocator* stock, std::atomic<int>* is_unready, bool is_checking)
+      : Forwarder(stock), is_unready_(is_unready) {
+    for (DeviceIndex index = 0; index < c10::cuda::device_count(); index++) {
+      devices_.emplace_back(stock, index, is_checking);
+    }
   }
 
   // Runs `act` on the device's state, under our lock.

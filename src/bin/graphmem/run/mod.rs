@@ -22,6 +22,9 @@ pub(crate) struct Arguments {
     /// Also serve stream-ordered allocations outside captures
     #[arg(long)]
     eager: bool,
+    /// Report overruns and writes after a free, slowly
+    #[arg(long)]
+    check: bool,
     /// The most memory for each device: bytes, or such as 512M or 1.5GiB
     #[arg(long, value_name = "SIZE", value_parser = budget)]
     budget: Option<u64>,
@@ -42,6 +45,9 @@ pub(crate) struct Arguments {
     /// Write each graph's buffers there, for `graphmem plan`
     #[arg(long, value_name = "DIRECTORY")]
     trace: Option<PathBuf>,
+    /// What --trace writes: `dot` keeps a graph's branches [default: csv]
+    #[arg(long, value_name = "csv|dot", value_parser = ["csv", "dot"], hide_possible_values = true)]
+    trace_format: Option<String>,
     /// The program, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     program: Vec<OsString>,
@@ -90,11 +96,13 @@ fn settings(arguments: &Arguments) -> Outcome<Vec<(&'static str, OsString)>> {
     let trace = arguments.trace.as_ref().map(std::path::absolute).transpose()?;
     let all = [
         ("GRAPHMEM_EAGER", arguments.eager.then(|| "1".into())),
+        ("GRAPHMEM_CHECK", arguments.check.then(|| "1".into())),
         ("GRAPHMEM_BUDGET", arguments.budget.map(|bytes| bytes.to_string().into())),
         ("GRAPHMEM_POLICY", arguments.policy.clone().map(OsString::from)),
         ("GRAPHMEM_FREES", arguments.frees.clone().map(OsString::from)),
         ("GRAPHMEM_LOG", arguments.log.clone().map(OsString::from)),
         ("GRAPHMEM_TRACE", trace.map(OsString::from)),
+        ("GRAPHMEM_TRACE_FORMAT", arguments.trace_format.clone().map(OsString::from)),
     ];
     Ok(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
 }

@@ -52,6 +52,7 @@ impl Run<'_> {
             is_private: self.choices.one_in(8),
             peers: if self.choices.one_in(16) { vec![PEER] } else { Vec::new() },
             needs_one_mapping: self.needs_one_mapping,
+            alignment: if self.choices.one_in(8) { PAGE / 2 } else { 0 },
             ..request(self.choices.size(PAGE, most_pages))
         };
         let buffer = match self.sim.allocate_with(request.clone(), stream) {
