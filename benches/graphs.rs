@@ -7,6 +7,9 @@ mod chain;
 mod cold_launch;
 #[path = "../kernels/pattern.rs"]
 mod pattern;
+#[allow(dead_code, reason = "the benchmarks read only traces")]
+#[path = "../src/bin/graphmem/recording.rs"]
+mod recording;
 mod support;
 
 use std::sync::Barrier;
@@ -72,7 +75,7 @@ fn model_traces(criterion: &mut Criterion) {
         // The host takes seconds to write the patterns of a large model.
         let bytes: u64 = trace.rows().iter().map(|row| row.size).sum();
         let runs = kit.device.backend().kind() != BackendKind::Host || bytes < 256 * MIB;
-        each_phase(criterion, &kit, &name, Workload::Trace(&trace), runs);
+        each_phase(criterion, &kit, &name, Workload::Trace(&(&trace).into()), runs);
     }
     assert!(!kit.saw_corruption().unwrap());
 }

@@ -12,6 +12,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// A buffer flag: its address is a multiple of 2 to this power, up to the page size. 12 gives 4,096.
+#define GRAPHMEM_BUFFER_ALIGN_LOG2(power) ((uint64_t)(power) << 8)
+
 // HIP if the program has loaded it and a device is there, else CUDA.
 #define GRAPHMEM_BACKEND_AUTO 0
 
@@ -222,8 +225,6 @@ typedef struct graphmem_buffer_options {
   // Other devices that may use it, by number.
   const uint32_t *peers;
   size_t peer_count;
-  // Its address is a multiple of this, a power of two up to the page size; or 0 for the usual 512.
-  uint64_t alignment;
 } graphmem_buffer_options;
 
 // A hipGraph_t, cudaGraph_t or CUgraph.

@@ -1,10 +1,10 @@
 //! The graphs that are measured, for any builder.
 
-use graphmem::trace::Trace;
 use graphmem::*;
 
 use super::{Kit, MIB};
 use crate::chain::{Builder, add_trace};
+use crate::recording::Recording;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Workload<'a> {
@@ -21,7 +21,7 @@ pub(crate) enum Workload<'a> {
     Chain(usize),
     /// One buffer of this size, filled and freed.
     Lone(u64),
-    Trace(&'a Trace),
+    Trace(&'a Recording),
 }
 
 impl Workload<'_> {
@@ -71,7 +71,7 @@ impl Workload<'_> {
             Self::Chain(count) => (0..count).try_for_each(|_| series.scratch(4096)),
             Self::Lone(size) => series.scratch(size),
             Self::Trace(trace) => {
-                assert!(4 * trace.rows().len() as u64 <= 3 * MIB, "the kit has too few flags");
+                assert!(4 * trace.buffers.len() as u64 <= 3 * MIB, "the kit has too few flags");
                 // SAFETY: there is a flag for each row, and the kit outlives every graph.
                 unsafe { add_trace(series.graph, trace, &kit.pattern, kit.flags()) }
             }
@@ -92,7 +92,7 @@ struct Series<'a, B: Builder> {
 
 impl<B: Builder> Series<'_, B> {
     fn alloc(&mut self, size: u64) -> Result<Address> {
-        let (node, buffer) = self.graph.alloc(self.last.as_slice(), size)?;
+        let (node, buffer) = self.graph.alloc(self.last.as_slice(), size.into())?;
         self.last = Some(node);
         Ok(buffer)
     }

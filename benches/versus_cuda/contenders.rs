@@ -1,7 +1,7 @@
 //! The three ways to run a workload, behind one interface.
 
 use graphmem::driver::Handle;
-use graphmem::{Address, Exec, Graph, NodeParams, Result, Stream};
+use graphmem::{Address, Alloc, Exec, Graph, NodeParams, Result, Stream};
 
 use crate::chain::Builder;
 use crate::floor::Script;
@@ -97,8 +97,12 @@ struct Noting<'g, 'd>(&'g mut CudaGraph<'d>, &'g mut Vec<Address>);
 impl Builder for Noting<'_, '_> {
     type Node = Handle;
 
-    fn alloc(&mut self, deps: &[Handle], size: u64) -> Result<(Handle, Address)> {
-        self.0.alloc(deps, size).inspect(|&(_, buffer)| self.1.push(buffer))
+    fn join(&mut self, deps: &[Handle]) -> Result<Handle> {
+        self.0.join(deps)
+    }
+
+    fn alloc(&mut self, deps: &[Handle], alloc: Alloc) -> Result<(Handle, Address)> {
+        self.0.alloc(deps, alloc).inspect(|&(_, buffer)| self.1.push(buffer))
     }
 
     fn free(&mut self, _: &[Handle], _: Address) -> Result<Handle> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphmem::{Address, Allocation, NodeParams, Result};
+use graphmem::{Address, Alloc, Allocation, NodeParams, Result};
 
 use crate::chain::Builder;
 use crate::support::{Kit, Workload};
@@ -56,8 +56,8 @@ fn sole(deps: &[Option<usize>]) -> Option<usize> {
 impl Builder for Recorder {
     type Node = Option<usize>;
 
-    fn alloc(&mut self, deps: &[Self::Node], size: u64) -> Result<(Self::Node, Address)> {
-        let (size, mut offset) = (size.next_multiple_of(512), 0);
+    fn alloc(&mut self, deps: &[Self::Node], alloc: Alloc) -> Result<(Self::Node, Address)> {
+        let (size, mut offset) = (alloc.size.next_multiple_of(512), 0);
         for (&start, &end) in &self.live {
             if start - offset >= size {
                 break;
@@ -73,6 +73,10 @@ impl Builder for Recorder {
         if self.reuses {
             self.live.remove(&(buffer.0 - self.base.0));
         }
+        Ok(sole(deps))
+    }
+
+    fn join(&mut self, deps: &[Self::Node]) -> Result<Self::Node> {
         Ok(sole(deps))
     }
 

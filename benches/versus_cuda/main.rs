@@ -9,6 +9,9 @@ mod floor;
 #[path = "../../kernels/pattern.rs"]
 mod pattern;
 mod raw;
+#[allow(dead_code, reason = "the benchmarks read only traces")]
+#[path = "../../src/bin/graphmem/recording.rs"]
+mod recording;
 #[path = "../support/mod.rs"]
 mod support;
 mod tables;
@@ -30,7 +33,8 @@ fn main() -> Result<()> {
     };
     println!("{}", backend.device_name());
     let (driver, kit) = (VendorDevice::open(BackendKind::Cuda)?, Kit::new(backend)?);
-    let (tables, models) = (Tables::new(&kit, &driver)?, models());
+    let tables = Tables::new(&kit, &driver)?;
+    let models = Vec::from_iter(models().into_iter().map(|(name, it)| (name, (&it).into())));
     tables.amd_cases()?;
     tables.models(&models)?;
     tables.large_buffers()?;

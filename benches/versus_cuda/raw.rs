@@ -4,7 +4,7 @@ use graphmem::driver::{
     Context, CudaCopyEnd, CudaCopyParams, CudaMemsetParams, EVENT_DISABLE_TIMING, Handle,
     list_start, output,
 };
-use graphmem::{Address, Memcpy, Memset, NodeParams, Result};
+use graphmem::{Address, Alloc, Memcpy, Memset, NodeParams, Result};
 
 use crate::chain::Builder;
 use crate::vendor::{VendorDevice, VendorGraph, VendorStream};
@@ -49,8 +49,12 @@ impl<'d> CudaGraph<'d> {
 impl Builder for CudaGraph<'_> {
     type Node = Handle;
 
-    fn alloc(&mut self, deps: &[Handle], size: u64) -> Result<(Handle, Address)> {
-        self.graph.alloc(deps, size)
+    fn join(&mut self, deps: &[Handle]) -> Result<Handle> {
+        self.graph.join(deps)
+    }
+
+    fn alloc(&mut self, deps: &[Handle], alloc: Alloc) -> Result<(Handle, Address)> {
+        self.graph.alloc(deps, alloc)
     }
 
     fn free(&mut self, deps: &[Handle], buffer: Address) -> Result<Handle> {

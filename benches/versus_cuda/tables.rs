@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use graphmem::trace::Trace;
 use graphmem::{Result, Stream};
 
 use crate::contenders::{Contender, Cuda, Ours, Ready};
 use crate::floor::Script;
 use crate::raw::CudaEvent;
+use crate::recording::Recording;
 use crate::support::{Kit, MIB, Workload, median, timed};
 use crate::vendor::{VendorDevice, VendorStream};
 
@@ -110,7 +110,7 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
-    pub(crate) fn models(&self, models: &[(String, Trace)]) -> Result<()> {
+    pub(crate) fn models(&self, models: &[(String, Recording)]) -> Result<()> {
         let columns = "Model | Peak live | Reserved: graphmem | CUDA | To uploaded: graphmem | CUDA | ratio | Warm launch: graphmem | CUDA | floor";
         heading("Memory in MiB, times in us", &Vec::from_iter(columns.split(" | ")));
         let mut product = 1.0;
@@ -159,7 +159,7 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
-    pub(crate) fn rotation(&self, models: &[(String, Trace)]) -> Result<()> {
+    pub(crate) fn rotation(&self, models: &[(String, Recording)]) -> Result<()> {
         let calls = Arc::new(AtomicU64::new(0));
         let counter = calls.clone();
         let kit = Kit::new(self.ours.kit.device.backend().intercept(move |call| {

@@ -27,6 +27,9 @@ pub const GRAPHMEM_POLICY_UNALIASED: u32 = 2;
 /// must. That costs memory, so mark few.
 pub const GRAPHMEM_BUFFER_WHOLE: u64 = 1;
 
+/// Where GRAPHMEM_BUFFER_ALIGN_LOG2, in cbindgen.toml, puts its argument.
+const ALIGNMENT_BITS: u64 = 63 << 8;
+
 /// More about a buffer. Zero it, set `struct_size`, and then set what you need.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -40,8 +43,6 @@ pub struct graphmem_buffer_options {
     /// Other devices that may use it, by number.
     pub peers: *const u32,
     pub peer_count: usize,
-    /// Its address is a multiple of this, a power of two up to the page size; or 0 for the usual 512.
-    pub alignment: u64,
 }
 
 pub(crate) fn word(pointer: *const c_void) -> u64 {
@@ -165,16 +166,15 @@ pub(crate) unsafe fn to_alloc(
     if options.is_null() {
         return Ok(alloc);
     }
-    let least = std::mem::offset_of!(graphmem_buffer_options, alignment);
+    let least = size_of::<graphmem_buffer_options>();
     // SAFETY: the caller's promise.
     let options = unsafe { read_sized(options, "graphmem_buffer_options", least) }?;
-    check_flags(options.flags, GRAPHMEM_BUFFER_WHOLE)?;
+    check_flags(options.flags, GRAPHMEM_BUFFER_WHOLE | ALIGNMENT_BITS)?;
     alloc.whole = options.flags & GRAPHMEM_BUFFER_WHOLE != 0;
     // SAFETY: the caller's promise.
     alloc.peers = unsafe { list(options.peers, options.peer_count, "peers") }?.to_vec();
-    if options.alignment != 0 {
-        alloc.alignment = options.alignment;
-    }
+    let log2 = (options.flags & ALIGNMENT_BITS) >> ALIGNMENT_BITS.trailing_zeros();
+    alloc.alignment = alloc.alignment.max(1 << log2);
     if !options.label.is_null() {
         // SAFETY: the caller's promise.
         alloc = alloc.label(unsafe { CStr::from_ptr(options.label) }.to_string_lossy());

@@ -141,3 +141,24 @@ fn redirected_streams_lose_nothing_and_cause_no_panic() {
     let output = plan(&[MODEL, "--layout", "/dev/stdout"]).stdout(file).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("overwrite standard output"));
 }
+
+#[test]
+fn the_page_size_and_each_buffers_alignment_can_be_given() {
+    let trace = "id,lower,upper,size,alignment\na,0,2,1000,\nb,0,2,1000,4096\nc,1,2,8,65536\n";
+    assert_eq!(json(&["plan", "-"], trace)["footprint_bytes"], 2 * MIB);
+    let layout = text(&["plan", "-", "--page-size", "64K", "--layout", "-"], trace);
+    let layout: Value = serde_json::from_str(&layout).unwrap();
+    assert_eq!(layout["chunks"], json!([131_072]));
+    for (index, alignment) in [512, 4096, 65_536].into_iter().enumerate() {
+        assert_eq!(layout["buffers"][index]["address"].as_u64().unwrap() % alignment, 0);
+    }
+    assert_eq!(json(&["replay", "-", "--backend", "host"], trace)["corrupt_buffers"], 0);
+    refused(
+        &["plan", "-", "--page-size", "4096"],
+        trace,
+        "alignment of 65536 bytes cannot be kept",
+    );
+    for size in ["3000", "0", "256", "2G", "big"] {
+        refused(&["plan", "-", "--page-size", size], trace, "a power of two from 512");
+    }
+}

@@ -155,7 +155,7 @@ CASE(a_buffer_gets_the_alignment_that_its_options_ask_for) {
   graphmem_buffer_options options{};
   options.struct_size = sizeof options;
   const auto allocate_three = [&] {
-    options.alignment = 4096;
+    options.flags = GRAPHMEM_BUFFER_ALIGN_LOG2(12);
     for (int index = 0; index < 3; index++) {
       void* address;
       OK(told(graphmem_malloc_eager(allocator(), stream, 1000, &options, &address)));
@@ -166,11 +166,8 @@ CASE(a_buffer_gets_the_alignment_that_its_options_ask_for) {
   capture(stream, allocate_three);
 
   void* address;
-  options.alignment = 3000;
+  options.flags = GRAPHMEM_BUFFER_ALIGN_LOG2(40);
   EQUAL(told(graphmem_malloc_eager(allocator(), stream, 1000, &options, &address)), 1);
-  SAID("power of two");
-  // A program that was built with no such field.
-  options.struct_size = offsetof(graphmem_buffer_options, alignment);
-  OK(graphmem_malloc_eager(allocator(), stream, 1000, &options, &address));
+  SAID("up to the page size");
 }
 #endif

@@ -8,6 +8,7 @@ use graphmem::{Error, Graph, Result};
 use serde::Serialize;
 
 use crate::chain::add_trace;
+use crate::recording::Recording;
 use crate::replay::Bench;
 use crate::report::Bytes;
 use crate::vendor::{VendorDevice, VendorGraph, VendorStream};
@@ -29,7 +30,7 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    pub(crate) fn run(bench: &Bench, trace: &Trace, launches: u32) -> Result<Self> {
+    pub(crate) fn run(bench: &Bench, trace: &Recording, launches: u32) -> Result<Self> {
         let kind = bench.device.backend().kind();
         let vendor = VendorDevice::open(kind)?;
         let blame = |mut error| {
@@ -40,6 +41,7 @@ impl Comparison {
         };
         // Each side pays for the driver's one-time set-up here, and not in its figures.
         let small = Trace::read("lower,upper,size\n0,1,8".as_bytes()).expect("it is a trace");
+        let small = Recording::from(&small);
         ours(bench, &small, 1)?;
         theirs(bench, &vendor, &small, 1).map_err(blame)?;
         let graphmem = ours(bench, trace, launches)?;
@@ -51,7 +53,7 @@ impl Comparison {
     }
 }
 
-fn ours(bench: &Bench, trace: &Trace, launches: u32) -> Result<Figures> {
+fn ours(bench: &Bench, trace: &Recording, launches: u32) -> Result<Figures> {
     let Bench { device, stream, pattern, .. } = bench;
     let (flags, start) = (bench.clear_flags()?, Instant::now());
     let mut graph = Graph::new(device);
@@ -65,7 +67,12 @@ fn ours(bench: &Bench, trace: &Trace, launches: u32) -> Result<Figures> {
     device.pool().trim().map(|()| Figures { reserved_bytes, ..figures })
 }
 
-fn theirs(bench: &Bench, vendor: &VendorDevice, trace: &Trace, launches: u32) -> Result<Figures> {
+fn theirs(
+    bench: &Bench,
+    vendor: &VendorDevice,
+    trace: &Recording,
+    launches: u32,
+) -> Result<Figures> {
     let stream = VendorStream::new(vendor)?;
     let (flags, start) = (bench.clear_flags()?, Instant::now());
     let mut graph = VendorGraph::new(vendor)?;

@@ -1,6 +1,6 @@
 //! A trace as calls on a stream, with no graph.
 
-use graphmem::{Address, NodeParams, Result, Stream};
+use graphmem::{Address, Alloc, NodeParams, Result, Stream};
 
 use crate::chain::Builder;
 
@@ -10,8 +10,12 @@ pub(crate) struct Eagerly<'a>(pub(crate) &'a Stream);
 impl Builder for Eagerly<'_> {
     type Node = ();
 
-    fn alloc(&mut self, _: &[()], size: u64) -> Result<((), Address)> {
-        Ok(((), self.0.malloc_eager(size)?))
+    fn alloc(&mut self, _: &[()], alloc: Alloc) -> Result<((), Address)> {
+        Ok(((), self.0.malloc_eager(alloc)?))
+    }
+
+    fn join(&mut self, _: &[()]) -> Result<()> {
+        Ok(())
     }
 
     fn free(&mut self, _: &[()], buffer: Address) -> Result<()> {

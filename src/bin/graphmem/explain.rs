@@ -19,11 +19,15 @@ struct PeakRow {
     lower: u64,
     upper: u64,
     size: Bytes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
+    #[serde(skip)]
+    row: usize,
 }
 
 #[derive(Serialize)]
 pub(crate) struct PeakReport {
-    /// The first step at which all of them are live.
+    /// The last of their allocs. On a chain, all of them are live then.
     pub(crate) step: u64,
     /// Largest first.
     buffers: Vec<PeakRow>,
@@ -32,18 +36,25 @@ pub(crate) struct PeakReport {
 impl PeakReport {
     pub(crate) fn new(planned: &Planned) -> Outcome<Self> {
         let nodes = planned.buffers.iter().map(|buffer| buffer.node);
-        let rows: HashMap<_, _> = nodes.zip(planned.trace.rows()).collect();
+        let rows: HashMap<_, _> = nodes.zip(0..).collect();
         let peak = planned.plan.peak()?;
         let buffers = Vec::from_iter(peak.buffers.iter().map(|live| {
-            let row = rows[&live.buffer.node];
+            let index: usize = rows[&live.buffer.node];
+            let row = &planned.recording.buffers[index];
             PeakRow {
                 id: row.id.clone(),
                 lower: row.lower,
                 upper: row.upper,
                 size: Bytes(row.size),
+                label: row.label.as_deref().map(str::to_owned),
+                row: index,
             }
         }));
         Ok(Self { step: buffers.iter().map(|row| row.lower).max().unwrap_or(0), buffers })
+    }
+
+    pub(crate) fn rows(&self) -> impl Iterator<Item = usize> {
+        self.buffers.iter().map(|buffer| buffer.row)
     }
 }
 
@@ -51,13 +62,13 @@ impl Display for PeakReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "live at the peak, at step {}: {} buffers", self.step, self.buffers.len())?;
         let (listed, rest) = self.buffers.split_at(self.buffers.len().min(MOST_LISTED));
-        for PeakRow { id, lower, upper, size } in listed {
-            writeln!(
-                f,
-                "{size:>13}  {:<18} {}",
-                format!("steps {lower}..{upper}"),
-                id.escape_debug()
-            )?;
+        for PeakRow { id, lower, upper, size, label, .. } in listed {
+            let steps = format!("steps {lower}..{upper}");
+            write!(f, "{size:>13}  {steps:<18} {}", id.escape_debug())?;
+            if let Some(label) = label {
+                write!(f, "  {}", label.escape_debug())?;
+            }
+            writeln!(f)?;
         }
         if !rest.is_empty() {
             let bytes = Bytes(rest.iter().map(|row| row.size.0).sum());
@@ -84,10 +95,12 @@ pub(crate) struct WhyReport {
 
 impl WhyReport {
     pub(crate) fn new(planned: &Planned, ids: [&str; 2]) -> Outcome<Self> {
-        let Planned { name, trace, plan, buffers, layout } = planned;
+        let Planned { name, recording, plan, buffers, layout, .. } = planned;
         let find = |id: &str| {
-            let row = trace.rows().iter().position(|row| row.id == id);
-            row.ok_or_else(|| format!("{name} has no buffer with the id {id:?}"))
+            let row = recording.buffers.iter().position(|row| row.id == id);
+            row.ok_or_else(|| {
+                format!("{name} has no buffer with the id {id:?}; --peak shows some ids")
+            })
         };
         let mut rows = [find(ids[0])?, find(ids[1])?];
         if rows[0] == rows[1] {
@@ -95,8 +108,10 @@ impl WhyReport {
                 format!("--why takes two different buffers, and got {:?} twice", ids[0]).into()
             );
         }
-        rows.sort_unstable_by_key(|&row| (trace.rows()[row].lower, trace.rows()[row].upper));
-        let [first, second] = rows.map(|row| &trace.rows()[row]);
+        rows.sort_unstable_by_key(|&row| {
+            (recording.buffers[row].lower, recording.buffers[row].upper)
+        });
+        let [first, second] = rows.map(|row| &recording.buffers[row]);
         let (a, b) = (&first.id, &second.id);
         let (mut shared_bytes, mut edge) = (Bytes(0), None);
         let explanation = match plan.sharing(
@@ -108,7 +123,26 @@ impl WhyReport {
                 shared_bytes = Bytes(bytes);
                 format!("{a:?} and {b:?} share {shared_bytes}")
             }
-            Sharing::LiveTogether => {
+            Sharing::Unordered { alloc, .. } => {
+                let [freed, later] =
+                    if alloc == buffers[rows[1]].node { [first, second] } else { [second, first] };
+                edge = Some(MissingEdge { free: freed.id.clone(), alloc: later.id.clone() });
+                format!(
+                    "{a:?} and {b:?} share nothing: they may be live together. They could with an \
+                     edge from {:?}, the free of {:?}, to {:?}",
+                    freed.free_id.as_deref().unwrap_or_default(),
+                    freed.id,
+                    later.id
+                )
+            }
+            Sharing::LiveTogether if !first.is_freed => {
+                edge = Some(MissingEdge { free: a.clone(), alloc: b.clone() });
+                format!(
+                    "{a:?} and {b:?} share nothing: {a:?} is never freed. They could if it were, \
+                     before {b:?} is allocated"
+                )
+            }
+            Sharing::LiveTogether if recording.is_chain() => {
                 edge = Some(MissingEdge { free: a.clone(), alloc: b.clone() });
                 let (from, to) = (second.lower, first.upper.min(second.upper));
                 format!(

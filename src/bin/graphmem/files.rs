@@ -5,10 +5,9 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use graphmem::trace::Trace;
-
-use crate::Outcome;
 use crate::progress::Progress;
+use crate::recording::Recording;
+use crate::{Outcome, input};
 
 /// Whether it stands for standard input, or standard output.
 pub(crate) fn is_dash(path: &Path) -> bool {
@@ -19,15 +18,21 @@ pub(crate) fn name_of(path: &Path) -> String {
     if is_dash(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-pub(crate) fn read_trace(path: &Path, progress: &Progress) -> Outcome<Trace> {
+pub(crate) fn read_trace(
+    path: &Path,
+    device: Option<u32>,
+    progress: &Progress,
+) -> Outcome<Recording> {
     let name = name_of(path);
-    let trace = if is_dash(path) {
-        progress.aside(|| Trace::read(io::stdin().lock()))
+    let recording = if is_dash(path) {
+        progress.aside(|| input::read(io::stdin().lock(), None, device))
     } else {
         progress.stage(format!("reading {name}"));
-        Trace::read(File::open(path).map_err(|error| format!("cannot open {name}: {error}"))?)
+        let file = File::open(path).map_err(|error| format!("cannot open {name}: {error}"))?;
+        let size = file.metadata().ok().filter(fs::Metadata::is_file).map(|it| it.len());
+        input::read(file, size, device)
     };
-    Ok(trace.map_err(|error| format!("{name}: {error}"))?)
+    Ok(recording.map_err(|error| format!("{name}: {error}"))?)
 }
 
 /// Writes each text to its file. It first refuses a file that is in use, is named twice, or has no folder.

@@ -6,12 +6,14 @@ mod doctor;
 mod eagerly;
 mod explain;
 mod files;
+mod input;
 #[path = "../../../kernels/pattern.rs"]
 mod pattern;
 mod picture;
 mod plan;
 mod planned;
 mod progress;
+mod recording;
 mod replay;
 mod report;
 mod run;
@@ -27,8 +29,9 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Runs GPU graphs in little more memory than is ever live at once.
 ///
-/// A trace is a CSV file with the columns id, lower, upper and size: a buffer of `size` bytes is
-/// live from step `lower` up to, not including, step `upper`.
+/// A trace is PyTorch's memory snapshot, a verbose DOT dump of a CUDA graph, RMM's log, or a CSV file
+/// with the columns id, lower, upper and size: a buffer of `size` bytes is live from step `lower` up
+/// to, not including, step `upper`.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {

@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
+use graphmem::plan::Plan;
+use graphmem::{Policy, preloading};
 use serde::Serialize;
 
 use crate::Outcome;
@@ -18,6 +20,12 @@ pub(crate) struct Arguments {
     /// The trace, or - for standard input; with several, what they cost together and apart
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
+    /// Whose buffers to read, if the file has several devices'
+    #[arg(long, value_name = "N")]
+    device: Option<u32>,
+    /// The unit in which memory is mapped: a power of two from 512 bytes to 1G
+    #[arg(long, value_name = "SIZE", default_value = "2M", value_parser = page_size)]
+    page_size: u64,
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
@@ -33,6 +41,14 @@ pub(crate) struct Arguments {
     /// Draw physical memory against time to FILE, or - for standard output
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
+}
+
+fn page_size(text: &str) -> Result<u64, &'static str> {
+    let bytes = preloading::budget(&text.trim().to_ascii_lowercase()).ok();
+    let is_usable = |&bytes: &u64| Plan::new(bytes, Policy::Packed).is_ok();
+    bytes
+        .filter(is_usable)
+        .ok_or("give a power of two from 512 bytes to 1G, such as 4096, 64K or 2M")
 }
 
 #[derive(Serialize)]
@@ -87,6 +103,11 @@ impl Display for TracesReport {
                 "{buffers:>9} {peak_live_bytes:>13} {footprint_bytes:>13} {mappings:>9}  {trace}"
             )?;
         }
+        for NamedFootprint { trace, footprint } in &self.traces {
+            for note in &footprint.notes {
+                writeln!(f, "note: {trace}: {note}")?;
+            }
+        }
         writeln!(f, "\ntogether    {} (taking turns on one pool)", self.together_bytes)?;
         writeln!(f, "apart       {} (running at once, or on separate pools)", self.apart_bytes)
     }
@@ -100,7 +121,7 @@ impl Arguments {
 
     /// What is wrong with the arguments taken together.
     fn conflict(&self) -> Option<String> {
-        let Self { traces, json, peak, why, layout, svg } = self;
+        let Self { traces, json, peak, why, layout, svg, .. } = self;
         let options = [
             ("peak", *peak),
             ("why", why.is_some()),
@@ -133,10 +154,10 @@ pub(crate) fn run(arguments: &Arguments) -> Outcome<()> {
 
 fn one(arguments: &Arguments) -> Outcome<TraceReport> {
     let (path, progress) = (&arguments.traces[0], Progress::new());
-    let planned = Planned::new(path, &progress)?;
+    let planned = Planned::new(path, arguments.device, arguments.page_size, &progress)?;
     let why = arguments.why.as_ref().map(|ids| WhyReport::new(&planned, [&ids[0], &ids[1]]));
     let report = TraceReport {
-        footprint: Footprint::new(&planned.trace, &planned.layout),
+        footprint: planned.footprint(),
         peak: arguments.peak.then(|| PeakReport::new(&planned)).transpose()?,
         why: why.transpose()?,
     };
@@ -156,8 +177,8 @@ fn one(arguments: &Arguments) -> Outcome<TraceReport> {
 fn several(arguments: &Arguments) -> Outcome<TracesReport> {
     let (progress, mut traces) = (Progress::new(), Vec::new());
     for path in &arguments.traces {
-        let Planned { name, trace, layout, .. } = Planned::new(path, &progress)?;
-        traces.push(NamedFootprint { trace: name, footprint: Footprint::new(&trace, &layout) });
+        let planned = Planned::new(path, arguments.device, arguments.page_size, &progress)?;
+        traces.push(NamedFootprint { footprint: planned.footprint(), trace: planned.name });
     }
     let sizes = || traces.iter().map(|named| named.footprint.footprint_bytes.0);
     let together_bytes = Bytes(sizes().max().unwrap_or(0));

@@ -2,44 +2,52 @@
 
 use std::path::Path;
 
-use graphmem::Policy;
 use graphmem::plan::{Buffer, Layout, Plan, check};
-use graphmem::trace::Trace;
 use serde_json::json;
 
 use crate::Outcome;
 use crate::files::{name_of, read_trace};
 use crate::progress::Progress;
-
-/// The page size of every back end.
-const PAGE_SIZE: u64 = 2 << 20;
+use crate::recording::Recording;
+use crate::report::Footprint;
 
 pub(crate) struct Planned {
     pub(crate) name: String,
-    pub(crate) trace: Trace,
+    pub(crate) recording: Recording,
     pub(crate) plan: Plan,
     /// By row.
     pub(crate) buffers: Vec<Buffer>,
     pub(crate) layout: Layout,
+    pub(crate) peak_bytes: u64,
 }
 
 impl Planned {
-    pub(crate) fn new(path: &Path, progress: &Progress) -> Outcome<Self> {
-        let (name, trace) = (name_of(path), read_trace(path, progress)?);
+    pub(crate) fn new(
+        path: &Path,
+        device: Option<u32>,
+        page_size: u64,
+        progress: &Progress,
+    ) -> Outcome<Self> {
+        let (name, recording) = (name_of(path), read_trace(path, device, progress)?);
         let named = |error| format!("{name}: {error}");
-        progress.stage(format!("laying out the {} buffers of {name}", trace.rows().len()));
-        let (plan, buffers) = trace.plan(PAGE_SIZE, Policy::Packed).map_err(named)?;
+        progress.stage(format!("laying out the {} buffers of {name}", recording.buffers.len()));
+        let (plan, buffers) = recording.plan(page_size).map_err(named)?;
         let layout = plan.layout().map_err(named)?;
         progress.stage(format!("checking the layout of {name}"));
         check(&plan, layout.pieces()).map_err(|violation| {
             format!("{name}: the checker refused the layout, which is a bug: {violation}")
         })?;
-        Ok(Self { name, trace, plan, buffers, layout })
+        let peak_bytes = recording.peak_bytes(|| Ok(plan.peak()?.bytes)).map_err(named)?;
+        Ok(Self { name, recording, plan, buffers, layout, peak_bytes })
+    }
+
+    pub(crate) fn footprint(&self) -> Footprint {
+        Footprint::new(&self.recording, &self.layout, self.peak_bytes)
     }
 
     /// The file that `--layout` writes.
     pub(crate) fn layout_json(&self) -> String {
-        let buffers = (self.trace.rows().iter().zip(&self.buffers)).map(
+        let buffers = (self.recording.buffers.iter().zip(&self.buffers)).map(
             |(row, buffer)| json!({ "id": row.id, "address": buffer.address, "size": buffer.size }),
         );
         let pieces = self.layout.pieces();

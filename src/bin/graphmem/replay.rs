@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use graphmem::trace::Trace;
 use graphmem::{
     Address, Allocation, Backend, BackendKind, Device, DeviceOptions, Extent, Graph, Memset,
     Result, Stream,
@@ -19,12 +18,16 @@ use crate::eagerly::Eagerly;
 use crate::files::read_trace;
 use crate::pattern::Pattern;
 use crate::progress::Progress;
+use crate::recording::Recording;
 use crate::report::{Bytes, Footprint, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The trace, or - for standard input
     trace: PathBuf,
+    /// Whose buffers to read, if the file has several devices'
+    #[arg(long, value_name = "N")]
+    device: Option<u32>,
     /// Where to run; auto takes a GPU if there is one, else the host
     #[arg(long, value_name = "auto|host|cuda|hip", default_value = "auto")]
     backend: BackendKind,
@@ -125,13 +128,13 @@ pub(crate) fn run(arguments: &Arguments) -> Outcome<()> {
         return Err("--compare sets graphs side by side, so it needs --mode graph".into());
     }
     let progress = Progress::new();
-    let trace = read_trace(&arguments.trace, &progress)?;
+    let trace = read_trace(&arguments.trace, arguments.device, &progress)?;
     progress.stage("opening the device");
     let backend = Backend::open(arguments.backend, 0)?;
     if arguments.compare && backend.kind() == BackendKind::Host {
         return Err("--compare needs a GPU: the host has no memory nodes of a vendor".into());
     }
-    let bench = Bench::new(&backend, trace.rows().len())?;
+    let bench = Bench::new(&backend, trace.buffers.len())?;
     let pool = bench.device.pool();
     pool.set_options(pool.options().budget(arguments.budget.unwrap_or(u64::MAX)))?;
     let mut report = replay(&bench, &trace, arguments, &progress)?;
@@ -186,14 +189,14 @@ impl Bench {
 
 fn replay(
     bench: &Bench,
-    trace: &Trace,
+    trace: &Recording,
     arguments: &Arguments,
     progress: &Progress,
 ) -> Result<ReplayReport> {
     let Arguments { mode, launches, .. } = *arguments;
     let Bench { device, stream, memory_calls, .. } = bench;
     let backend = device.backend();
-    progress.stage(format!("building a graph of {} buffers", trace.rows().len()));
+    progress.stage(format!("building a graph of {} buffers", trace.buffers.len()));
     let (mut graph, flags) = (Graph::new(device), bench.clear_flags()?);
     // SAFETY: the bench has a flag for each row.
     unsafe { add_trace(&mut graph, trace, &bench.pattern, flags) }?;
@@ -220,10 +223,11 @@ fn replay(
     device.pool().trim()?;
     let free_after = backend.free_bytes()?;
 
+    let peak_bytes = trace.peak_bytes(|| graph.peak().map(|peak| peak.bytes))?;
     let on_gpu = backend.kind() != BackendKind::Host;
     let rise_to = |free: u64| on_gpu.then_some(Bytes(free.saturating_sub(free_during)));
     Ok(ReplayReport {
-        footprint: Footprint::new(trace, exec.layout()),
+        footprint: Footprint::new(trace, exec.layout(), peak_bytes),
         backend: backend.kind().name(),
         device: backend.device_name(),
         mode,

@@ -3,11 +3,11 @@
 use std::fmt::{self, Display};
 
 use graphmem::plan::Layout;
-use graphmem::trace::Trace;
 use serde::Serialize;
 
 use crate::Outcome;
 use crate::files::print_text;
+use crate::recording::Recording;
 
 /// A number of bytes, shown in the unit that suits it.
 #[derive(Clone, Copy, Serialize)]
@@ -27,21 +27,35 @@ impl Display for Bytes {
 #[derive(Serialize)]
 pub(crate) struct Footprint {
     pub(crate) buffers: usize,
-    /// The true peak: a trace is a chain, so its nodes run in one order only.
+    /// In any order of running the nodes.
     pub(crate) peak_live_bytes: Bytes,
     pub(crate) footprint_bytes: Bytes,
     chunks: usize,
     pub(crate) mappings: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    original: Option<OriginalReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct OriginalReport {
+    allocator: &'static str,
+    bytes: Bytes,
 }
 
 impl Footprint {
-    pub(crate) fn new(trace: &Trace, layout: &Layout) -> Self {
+    pub(crate) fn new(recording: &Recording, layout: &Layout, peak_bytes: u64) -> Self {
+        let original = recording.original;
         Self {
-            buffers: trace.rows().len(),
-            peak_live_bytes: Bytes(trace.peak_live_bytes()),
+            buffers: recording.buffers.len(),
+            peak_live_bytes: Bytes(peak_bytes),
             footprint_bytes: Bytes(layout.footprint_bytes()),
             chunks: layout.pieces().len(),
             mappings: layout.mappings(),
+            original: original
+                .map(|it| OriginalReport { allocator: it.allocator, bytes: Bytes(it.bytes) }),
+            notes: recording.notes.clone(),
         }
     }
 }
@@ -56,8 +70,17 @@ impl Display for Footprint {
             "footprint   {footprint} (peak + {})",
             Bytes(footprint.0.saturating_sub(peak.0))
         )?;
+        if let Some(OriginalReport { allocator, bytes }) = &self.original {
+            let change = Bytes(bytes.0.abs_diff(footprint.0));
+            let verdict = if footprint.0 > bytes.0 { "needs another" } else { "saves" };
+            writeln!(
+                f,
+                "original    {bytes} under {allocator}'s allocator; graphmem {verdict} {change}"
+            )?;
+        }
         writeln!(f, "chunks      {}", self.chunks)?;
-        writeln!(f, "mappings    {}", self.mappings)
+        writeln!(f, "mappings    {}", self.mappings)?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "note        {note}"))
     }
 }
 

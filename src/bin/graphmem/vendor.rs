@@ -9,7 +9,7 @@ use graphmem::driver::{
     AllocParams, Api, Context, CudaKernelParams, Entered, Handle, HipKernelParams,
     STREAM_NON_BLOCKING, Switch, list_start, output,
 };
-use graphmem::{Address, BackendKind, Error, KernelCall, NodeParams, Result};
+use graphmem::{Address, Alloc, BackendKind, Error, KernelCall, NodeParams, Result};
 
 use crate::chain::Builder;
 
@@ -114,8 +114,16 @@ impl<'d> VendorGraph<'d> {
 impl Builder for VendorGraph<'_> {
     type Node = Handle;
 
-    fn alloc(&mut self, deps: &[Handle], size: u64) -> Result<(Handle, Address)> {
-        let mut params = AllocParams::new(0, size);
+    fn join(&mut self, deps: &[Handle]) -> Result<Handle> {
+        // SAFETY: the pointers are valid for the call.
+        output(|out| unsafe {
+            self.driver.add_empty_node(out, self.handle, list_start(deps), deps.len())
+        })
+    }
+
+    /// The vendors' nodes take no alignment.
+    fn alloc(&mut self, deps: &[Handle], alloc: Alloc) -> Result<(Handle, Address)> {
+        let mut params = AllocParams::new(0, alloc.size);
         // SAFETY: the pointers are valid for the call.
         let node = output(|out| unsafe {
             self.driver.add_alloc_node(out, self.handle, list_start(deps), deps.len(), &mut params)

@@ -3,14 +3,16 @@
 mod scale;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fmt::{self, Display, Formatter, Write};
 use std::ops::Range;
 
-use graphmem::trace::{Event, Row};
+use graphmem::trace::Event;
 
 use crate::Outcome;
 use crate::explain::PeakReport;
 use crate::planned::Planned;
+use crate::recording::Lifetime;
 use crate::report::Bytes;
 use scale::Scale;
 
@@ -37,27 +39,29 @@ const STYLE: &str = "text{font:13px sans-serif;fill:#222}.h{font:bold 16px sans-
 pub(crate) struct Picture<'a> {
     planned: &'a Planned,
     peak_step: u64,
+    peak_rows: HashSet<usize>,
     x: Scale,
     y: Scale,
 }
 
 impl<'a> Picture<'a> {
     pub(crate) fn new(planned: &'a Planned) -> Outcome<Self> {
-        let rows = planned.trace.rows();
+        let (rows, peak) = (&planned.recording.buffers, PeakReport::new(planned)?);
         let first = rows.iter().map(|row| row.lower).min().unwrap_or(0);
         let last = rows.iter().map(|row| row.upper).max().unwrap_or(0);
         Ok(Self {
             planned,
-            peak_step: PeakReport::new(planned)?.step,
+            peak_step: peak.step,
+            peak_rows: peak.rows().collect(),
             x: Scale::new(first..last, LEFT..RIGHT),
             y: Scale::new(0..planned.layout.footprint_bytes(), BOTTOM..TOP),
         })
     }
 
     fn heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Planned { name, trace, layout, .. } = self.planned;
+        let Planned { name, recording, layout, .. } = self.planned;
         let name = name.rsplit('/').next().unwrap_or(name);
-        let (count, footprint) = (trace.rows().len(), Bytes(layout.footprint_bytes()));
+        let (count, footprint) = (recording.buffers.len(), Bytes(layout.footprint_bytes()));
         let title = format!("{name}: {count} buffers in {footprint} of physical memory");
         writeln!(f, r#"<text class="h" x="{LEFT}" y="26">{}</text>"#, XmlText(&title))?;
         let keys =
@@ -93,9 +97,9 @@ impl<'a> Picture<'a> {
 
     /// One path for each buffer, with a box for each run of memory under it.
     fn buffer(&self, f: &mut Formatter<'_>, index: usize) -> fmt::Result {
-        let Row { id, lower, upper, size, .. } = &self.planned.trace.rows()[index];
+        let Lifetime { id, lower, upper, size, label, .. } = &self.planned.recording.buffers[index];
         let (x, width) = (self.x.at(*lower), self.x.length(upper - lower).max(THINNEST));
-        let hue = if (lower..upper).contains(&&self.peak_step) { 'a' } else { 'b' };
+        let hue = if self.peak_rows.contains(&index) { 'a' } else { 'b' };
         let outline = if width.min(self.y.length(*size)) >= OUTLINED { " o" } else { "" };
         write!(f, r#"<path class="{hue}{}{outline}" d=""#, index % SHADES)?;
         for run in joined(self.planned.layout.offsets(self.planned.buffers[index]).collect()) {
@@ -103,20 +107,19 @@ impl<'a> Picture<'a> {
                 (self.y.at(run.start), self.y.length(run.end - run.start).max(THINNEST));
             write!(f, "M{x:.2} {y:.2}h{width:.2}v-{height:.2}H{x:.2}z")?;
         }
-        writeln!(
-            f,
-            r#""><title>{}: {}, steps {lower}..{upper}</title></path>"#,
-            XmlText(id),
-            Bytes(*size)
-        )
+        write!(f, r#""><title>{}: {}, steps {lower}..{upper}"#, XmlText(id), Bytes(*size))?;
+        if let Some(label) = label {
+            write!(f, ", from {}", XmlText(label))?;
+        }
+        writeln!(f, "</title></path>")
     }
 
     /// The most bytes live within each column of pixels, as a line.
     fn live_bytes(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (rows, mut live) = (self.planned.trace.rows(), 0);
+        let (rows, mut live) = (&self.planned.recording.buffers, 0);
         // For each column with events: the most that is live in it, and what is left at its end.
         let mut columns: Vec<(u32, u64, u64)> = Vec::new();
-        for event in self.planned.trace.events() {
+        for event in self.planned.recording.events() {
             let step = match event {
                 Event::Alloc(row) => {
                     live += rows[row].size;
@@ -144,12 +147,16 @@ impl<'a> Picture<'a> {
     }
 
     fn peak(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (step, bytes) = (self.peak_step, Bytes(self.planned.trace.peak_live_bytes()));
+        let (step, bytes) = (self.peak_step, Bytes(self.planned.peak_bytes));
         let (x, y) = (self.x.at(step), TOP - 8.0);
         let (anchor, gap) = if x < WIDTH / 2.0 { ("start", 6) } else { ("end", -6) };
         writeln!(f, r#"<path id="peak" class="p" d="M{x:.1} {}V{BOTTOM}"/>"#, TOP - 20.0)?;
         let place = format!(r#"x="{x:.1}" y="{y}" dx="{gap}" text-anchor="{anchor}""#);
-        writeln!(f, "<text {place}>peak: {bytes} at step {step}</text>")
+        let when = match self.planned.recording.is_chain() {
+            true => format!("at step {step}"),
+            false => "when its branches run at once".to_owned(),
+        };
+        writeln!(f, "<text {place}>peak: {bytes} {when}</text>")
     }
 }
 
@@ -160,7 +167,7 @@ impl Display for Picture<'_> {
         self.heading(f)?;
         self.axes(f)?;
         // The smallest are drawn a little too large, so they go last and nothing hides them.
-        let rows = self.planned.trace.rows();
+        let rows = &self.planned.recording.buffers;
         let mut order = Vec::from_iter(0..rows.len());
         order.sort_by_key(|&row| Reverse(rows[row].size));
         writeln!(f, r#"<g id="buffers">"#)?;
