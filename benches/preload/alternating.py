@@ -15,7 +15,7 @@ import models
 import torch
 from cuda.bindings import driver
 
-ROUNDS = 15
+ROUNDS = 40
 
 
 def measure(name: str) -> bool:
@@ -46,7 +46,8 @@ def measure(name: str) -> bool:
     error = models.relative_error(result, expected)
     print(
         f"{name}: {(free_before - least_free) / models.MIB:.0f} MiB, "
-        f"a step and a replay {statistics.median(times[3:]) * 1e3:.2f} ms, "
+        f"a step and a replay {statistics.median(times[3:]) * 1e3:.2f} ms "
+        f"(at best {min(times) * 1e3:.2f}), "
         f"relative error {error:.1e}",
         flush=True,
     )

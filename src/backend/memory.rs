@@ -83,7 +83,8 @@ pub unsafe trait VirtualMemory: Send + Sync + 'static {
     fn create(&self, size: u64) -> Result<RawChunk>;
 
     /// As [`Self::create`], for a buffer that may be registered with a network card. The pool maps
-    /// such a chunk at only one address.
+    /// such a chunk at only one address. It is for this crate's CUDA back end, and no part of the stable API.
+    #[doc(hidden)]
     fn create_registrable(&self, size: u64) -> Result<RawChunk> {
         self.create(size)
     }

@@ -80,7 +80,9 @@ impl PoolPlan {
         self.memory.add_free_in_any_order(deps, target)
     }
 
-    /// Adds the node that frees the buffer of the node `alloc`, which must precede it.
+    /// Adds the node that frees the buffer of the node `alloc`, which must precede it. It is here for
+    /// the C ABI's plans, and is no part of the stable API.
+    #[doc(hidden)]
     pub fn add_free_of(&mut self, deps: &[NodeId], alloc: NodeId) -> Result<NodeId> {
         let (GraphNode::Alloc(_), Some(buffer)) =
             (self.memory.node(alloc)?, self.plan().buffer(alloc))

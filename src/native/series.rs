@@ -29,6 +29,7 @@ pub struct Series {
 
 /// What a pause does with the memory of a [`Series`] that is not lent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OnPause {
     /// It is released, and counts as live data.
     Release,

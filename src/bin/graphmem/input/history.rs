@@ -112,7 +112,7 @@ impl History {
         }
         if self.earlier_buffers > 0 {
             self.recording.notes.push(format!(
-                "{} buffers that it frees were allocated before it begins, and are left out",
+                "buffers that were allocated before it begins are left out; it frees {} of those",
                 self.earlier_buffers
             ));
         }
