@@ -1,6 +1,6 @@
 //! From records to rows.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::header::Column;
 use super::records::Sheet;
@@ -15,7 +15,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Row>, Error> {
         return Err(Error::Malformed { line: sheet.header_line, cause });
     }
     let mut rows = Vec::new();
-    let mut lines: HashMap<String, u64> = HashMap::new();
+    let mut lines: FxHashMap<String, u64> = FxHashMap::default();
     let mut total = 0u64;
     // The first row that begins with `#`, and whether any row does not.
     let (mut hashed, mut any_plain) = (None, false);
@@ -98,7 +98,7 @@ fn row(sheet: &Sheet, fields: &[String], index: usize) -> Result<Option<Row>, St
         let parsed = number::parse(field(at), sheet.delimiter == b',');
         parsed.map_err(|fault| format!("{} {} {fault}", header.names[at], quote(field(at))))
     };
-    let mut row = Row { id: index.to_string(), lower: 0, upper: 0, size: 0, alignment: ALIGNMENT };
+    let mut row = Row { id: String::new(), lower: 0, upper: 0, size: 0, alignment: ALIGNMENT };
     if let Some(at) = header.position(Column::Size) {
         row.size = value(at)?;
     }
@@ -137,6 +137,9 @@ fn row(sheet: &Sheet, fields: &[String], index: usize) -> Result<Option<Row>, St
             }
             Column::Size | Column::Alignment | Column::Refused(_) | Column::Other => {}
         }
+    }
+    if row.id.is_empty() {
+        row.id = index.to_string();
     }
     let Row { lower, upper, .. } = row;
     match header.position(Column::End) {
