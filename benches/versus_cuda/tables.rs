@@ -118,7 +118,7 @@ impl<'a> Tables<'a> {
             let Figures { uploaded, warm, reserved: [ours, cuda, _], .. } =
                 self.measure(Workload::Trace(trace))?;
             let (peak, ratio) =
-                (trace.peak_live_bytes() as f64 / MIB as f64, uploaded[0] / uploaded[1]);
+                (trace.serial_peak_bytes() as f64 / MIB as f64, uploaded[0] / uploaded[1]);
             let (uploaded, warm) = (cells(&uploaded[..2], 0), cells(&warm, 0));
             println!("| {name} | {peak:.1} | {ours} | {cuda} | {uploaded} | {ratio:.2} | {warm} |");
             product *= ratio;

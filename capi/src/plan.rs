@@ -161,7 +161,7 @@ pub unsafe extern "C" fn graphmem_plan_create_in(
 ) -> graphmem_status {
     guard(|| {
         let (pool, out) = (find_pool(pool)?, output!(plan));
-        let source = PlanSource::Pooled(PoolPlan::new(&pool.pool), pool.scope.clone());
+        let source = PlanSource::Pooled(Box::new(PoolPlan::new(&pool.pool)), pool.scope.clone());
         out.set(new_handle(source, Vec::new()))
     })
 }

@@ -14,7 +14,7 @@ use crate::status::{CallResult, Failure, invalid};
 pub(crate) enum PlanSource {
     /// With the next address to give out.
     Built(Plan, u64),
-    Pooled(PoolPlan, Arc<PoolScope>),
+    Pooled(Box<PoolPlan>, Arc<PoolScope>),
     Read(GraphPlan),
 }
 

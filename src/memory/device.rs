@@ -74,7 +74,7 @@ impl DeviceMemory {
     }
 
     pub(crate) fn with_checking(self, is_checking: bool) -> Self {
-        let checker = is_checking.then(|| Arc::new(Checker::new(self.pool.clone())));
+        let checker = is_checking.then(|| Checker::new(self.pool.clone()));
         Self { checker, ..self }
     }
 

@@ -90,6 +90,10 @@ impl DeviceEscapes {
         here.push(Arc::downgrade(list));
     }
 
+    pub(super) fn has_reservation(&self, base: u64) -> bool {
+        self.lists.lock().contains_key(&base)
+    }
+
     /// No graph has the reservation at `base` any more.
     pub(super) fn withdraw(&self, base: u64) {
         self.lists.lock().remove(&base);

@@ -53,7 +53,7 @@ impl<G: Nodes> Flat<'_, G> {
         let checker = self.device.checker();
         let checked = checker.map(|checker| Box::new(CheckedBuffers::of(&self, checker.clone())));
         if let Some(checked) = &checked {
-            layout = checked.unshared(&layout, self.device.facts().needs_whole_escapes);
+            layout = checked.unshared(&layout);
         }
         Ok(ExecMemory {
             checked,
@@ -129,6 +129,9 @@ impl ExecMemory {
     /// Maps the memory as a launch would, and calls `prepare` while it is leased. While a changed
     /// clone's buffer is live at its addresses, it does neither, and leaves that to the launch.
     pub(crate) fn upload(&self, queue: Queue, prepare: impl FnOnce() -> Result<()>) -> Result<()> {
+        if let Some(checked) = &self.checked {
+            checked.before_upload();
+        }
         let options = LaunchOptions::new().auto_free(self.auto_free_on_launch);
         let work = || self.after_update(queue, prepare);
         self.backing.leasing(work, |backing, work| backing.upload_or_leave(queue, options, work))

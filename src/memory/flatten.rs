@@ -1,6 +1,7 @@
 //! Flattening a [`GraphMemory`], and answering in terms of its own nodes, which are all that its
 //! user knows.
 
+use super::checking::CheckedBuffers;
 use super::flat::FlatPlan;
 use super::{Effect, Flat, GraphMemory, GraphNode, NodeWork, Nodes};
 use crate::plan::{self, Layout, NodeId, Peak, Sharing};
@@ -96,7 +97,11 @@ impl<'g, W> Flat<'g, GraphMemory<W>> {
         W: NodeWork,
     {
         let layout = self.check_uses().and_then(|()| Ok(self.plan().layout()?));
-        layout.map_err(|error| self.blame(error))
+        let layout = layout.map_err(|error| self.blame(error))?;
+        Ok(match self.device.checker() {
+            Some(checker) => CheckedBuffers::of(self, checker.clone()).unshared(&layout),
+            None => layout,
+        })
     }
 
     /// The outermost graph's node that a node of the plan is, or lies inside.

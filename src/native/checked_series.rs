@@ -34,7 +34,8 @@ impl CheckedSeries {
         size: u64,
         allocate: impl FnOnce(u64) -> Result<u64>,
     ) -> Result<u64> {
-        let start = allocate(size.saturating_add(GUARD_AFTER))?;
+        // A revived buffer may take in the padding.
+        let start = allocate(size.saturating_add(ALIGNMENT + GUARD_AFTER))?;
         // SAFETY: the caller's promise.
         unsafe { self.checker.watch_in_series(Bounds { start, size }) }?;
         self.buffers.lock().insert(start, GuardedBuffer { size, is_live: true });
@@ -47,9 +48,14 @@ impl CheckedSeries {
             |it: &&mut GuardedBuffer| (1..=it.size.next_multiple_of(ALIGNMENT)).contains(&size);
         let buffer = buffers.get_mut(&address).filter(fits);
         let buffer = buffer.ok_or(Error::UnknownAddress { address })?;
-        if std::mem::replace(&mut buffer.is_live, true) {
+        if buffer.is_live {
             return Err(Error::StillLive { address });
         }
+        if size > buffer.size {
+            // SAFETY: the promise made to `malloc` covers the padding, and a guard after it.
+            unsafe { self.checker.watch_in_series(Bounds { start: address, size }) }?;
+        }
+        *buffer = GuardedBuffer { size: size.max(buffer.size), is_live: true };
         Ok(())
     }
 

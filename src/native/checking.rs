@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::RawGraph;
 use super::allocator::AllocatorState;
 use super::driver::{Calls, NewNode};
 use super::flatten::flatten;
@@ -9,13 +10,12 @@ use super::placeholders::{Fit, Want};
 use super::reader::Reader;
 use super::records::Meaning;
 use super::sketch::{Role, Sketch};
-use super::{RawGraph, RawNode};
 use crate::memory::{Bounds, POISON};
 use crate::plan::{self, Labelled, Plan};
 use crate::{Error, Result};
 
 impl AllocatorState {
-    /// Fails if a node names one of the graph's buffers, and is not ordered between its alloc and its free.
+    /// Fails if a node names a buffer, and is not ordered between its alloc and its free.
     pub(super) fn refuse_stray_uses(&self, calls: &Calls, graph: RawGraph) -> Result<()> {
         let sketch = Reader::new(self, calls, &self.records()).read_all(graph)?;
         let (flat, _) = flatten(&self.memory, &sketch)?;
@@ -31,8 +31,14 @@ impl AllocatorState {
                 _ => continue,
             };
             for address in addresses {
-                if let Err(error) = flat.plan().check_use(id, address, 1) {
-                    return Err(stray_use(flat.plan(), &user, node.handle, error));
+                let fault = match flat.plan().check_use(id, address, 1) {
+                    Ok(Some(_)) => None,
+                    Ok(None) => flat.fault_in_foreign_use(id, address),
+                    Err(error) => Some(fault_in_own_use(flat.plan(), error)?),
+                };
+                if let Some(fault) = fault {
+                    let reason = format!("{user} (handle {:#x}) {fault}", node.handle.0);
+                    return Err(Error::invalid("graph", reason));
                 }
             }
         }
@@ -69,18 +75,16 @@ impl AllocatorState {
     }
 }
 
-fn stray_use(plan: &Plan, user: &str, node: RawNode, error: plan::Error) -> Error {
+fn fault_in_own_use(plan: &Plan, error: plan::Error) -> Result<String> {
     let (buffer, fault) = match error {
         plan::Error::UseAfterFree { buffer, .. } => (buffer, "after the free"),
         plan::Error::UseBeforeAlloc { buffer, .. } => (buffer, "before the alloc"),
-        other => return other.into(),
+        other => return Err(other.into()),
     };
     let buffer = Labelled { buffer, label: plan.label(buffer.node).map(Into::into) };
-    let reason = format!(
-        "{user} (handle {:#x}) may run {fault} of {buffer}, which it names; order it between the alloc and the free",
-        node.0
-    );
-    Error::invalid("graph", reason)
+    Ok(format!(
+        "may run {fault} of {buffer}, which it names; order it between the alloc and the free"
+    ))
 }
 
 /// `sizes` has each of the graph's own buffers, by address.

@@ -116,6 +116,7 @@ impl Pool {
     /// It is here for the C ABI, and is no part of the stable API.
     #[doc(hidden)]
     pub fn change_options(&self, change: impl FnOnce(PoolOptions) -> PoolOptions) -> Result<()> {
+        self.tell_watcher(|it| it.before_release());
         let mut state = self.0.poll_and_retire()?;
         let options = change(state.options());
         state.set_options(options);
@@ -138,6 +139,7 @@ impl Pool {
     /// Gives all idle memory back to the driver. Live buffers, pinned graphs, and graphs that are
     /// queued or running keep theirs. Addresses do not change.
     pub fn trim(&self) -> Result<()> {
+        self.tell_watcher(|it| it.before_release());
         let mut state = self.0.poll_and_retire()?;
         let bytes = state.pages.idle_bytes();
         state.shed(0);

@@ -47,6 +47,7 @@ mod shared;
 mod sweep;
 mod turn;
 mod validate;
+mod watcher;
 
 // What callers see.
 mod api;
@@ -54,6 +55,7 @@ mod internal;
 mod options;
 mod reservation;
 
+use std::sync::Weak;
 use std::time::Duration;
 
 pub use api::Pool;
@@ -74,6 +76,7 @@ pub(crate) use pages::Overhead;
 #[allow(unused_imports, reason = "the tests also build the pool without its clients")]
 pub use pause::{LiveData, Paused};
 pub use reservation::Reservation;
+pub(crate) use watcher::Watcher;
 
 /// The most mappings that a backing takes beyond its layout's own, to share other backings' chunks.
 ///
@@ -93,6 +96,7 @@ struct PoolState {
     unclosed_imports: Vec<eager::ImportedChunk>,
     sleep: pause::Sleep,
     pauses: u64,
+    watcher: Option<Weak<dyn Watcher>>,
     commons: backings::CommonPages,
     free_credit: backings::FreeCredit,
     homes: backings::Homes,

@@ -70,6 +70,7 @@ impl Pool {
     /// Buffers can still be freed, and graphs built and destroyed. No stream may be capturing
     /// meanwhile, and no thread may enqueue a kernel on a live buffer. If it fails, nothing has changed.
     pub fn pause(&self, live_data: LiveData) -> Result<Paused> {
+        self.tell_watcher(|it| it.before_release());
         let pool = self.shared();
         let mut change = SleepChange::begin(pool, pool.lock_awake()?);
         self.drain(None, || pool.memory().synchronize())?;
@@ -112,6 +113,7 @@ impl Pool {
         pool.wake(&slumber.chunks, || pool.restore(&slumber.data))?;
         change.outcome = Sleep::Awake;
         drop(change);
+        self.tell_watcher(|it| it.after_resume());
         log!(debug, "resume");
         Ok(())
     }

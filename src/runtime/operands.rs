@@ -53,7 +53,7 @@ impl Operands {
     }
 
     /// Adds the allocation that a kernel's argument points into, if there is one. In the checking
-    /// mode it adds a buffer too. Other addresses pass, since one may mark the end of a buffer.
+    /// mode, one that points into the pool is held to a buffer as a memset is, unless it marks its end.
     pub(crate) fn add_pointer(
         &mut self,
         device: &Device,
@@ -62,21 +62,13 @@ impl Operands {
     ) -> Result<()> {
         if let Some(storage) = device.storage(pointer) {
             self.storages.push(storage);
-            return Ok(());
+        } else if device.memory().checker().is_some()
+            && device.pool().reservation_at(pointer.0).is_some()
+        {
+            let last_byte = Address(pointer.0 - 1);
+            let into = self.add(device, plan, pointer, 1);
+            into.or_else(|error| self.add(device, plan, last_byte, 1).map_err(|_| error))?;
         }
-        if device.memory().checker().is_none() {
-            return Ok(());
-        }
-        let is_own = plan.is_some_and(|plan| plan.buffer_holding(pointer.0, 1).is_some());
-        if !is_own {
-            match device.memory().find_buffer(pointer.0, 1) {
-                Ok(bounds) if bounds.contains(pointer.0) => {}
-                Err(error) if device.pool().is_eager(pointer.0) => return Err(error),
-                _ => return Ok(()),
-            }
-            self.reservations.extend(device.pool().reservation_at(pointer.0));
-        }
-        self.buffers.push(pointer.0..pointer.0 + 1);
         Ok(())
     }
 }

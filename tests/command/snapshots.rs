@@ -32,9 +32,10 @@ fn a_history_that_begins_late_leaves_older_buffers_out_of_both_figures() {
     {
         let report = json(PLAN, sample(name));
         let peak = report["peak_live_bytes"].as_u64().unwrap();
-        let original = report["original"]["bytes"].as_u64().unwrap();
         assert!(peak <= 286_326_824 - older, "{name}: {peak}");
-        assert!((peak..=reserved - older).contains(&original), "{name}: {original}");
+        if let Some(original) = report["original"]["bytes"].as_u64() {
+            assert!((peak..=reserved - older).contains(&original), "{name}: {original}");
+        }
         assert!(report["notes"][0].as_str().unwrap().contains("allocated before it begins"));
     }
 }
@@ -65,20 +66,39 @@ fn word(text: &str) -> Vec<u8> {
     [&[0x8c, text.len() as u8], text.as_bytes()].concat()
 }
 
-/// A snapshot in which each device has this many allocs of a byte.
-fn devices(counts: &[u8]) -> Vec<u8> {
+/// A snapshot with these histories, whose entries have an action, an address and a size.
+fn snapshot(histories: &[Vec<(&str, u64, u64)>]) -> Vec<u8> {
+    let number = |value: u64| [b"\x8a\x08", &value.to_le_bytes()[..]].concat();
     let mut pickle = [b"\x80\x04}", &*word("device_traces"), b"]("].concat();
-    for &count in counts {
+    for history in histories {
         pickle.extend(b"](");
-        for address in 0..count {
-            let [action, alloc, addr, size] = ["action", "alloc", "addr", "size"].map(word);
-            pickle.extend(
-                [b"}(", &*action, &alloc, &addr, &[b'K', address], &size, b"K\x01u"].concat(),
-            );
+        for &(action, address, size) in history {
+            let keys = ["action", "addr", "size"].map(word);
+            pickle.extend(b"}(");
+            for (key, value) in keys.into_iter().zip([word(action), number(address), number(size)])
+            {
+                pickle.extend([key, value].concat());
+            }
+            pickle.push(b'u');
         }
         pickle.push(b'e');
     }
     [&*pickle, b"es."].concat()
+}
+
+/// Each device has this many allocs of a byte.
+fn devices(counts: &[u64]) -> Vec<u8> {
+    let history = |&count| (0..count).map(|address| ("alloc", address, 1)).collect();
+    snapshot(&Vec::from_iter(counts.iter().map(history)))
+}
+
+#[test]
+fn pytorch_is_not_charged_for_reusing_an_older_buffers_memory() {
+    let (a, b, size) = (1 << 30, 2 << 30, 100 * MIB);
+    let actions = ["segment_alloc", "alloc", "free_completed", "free_completed", "alloc"];
+    let late = actions.into_iter().zip([b, b, a, b, a]).map(|(action, at)| (action, at, size));
+    let report = json(PLAN, snapshot(&[late.collect()]));
+    assert_eq!([&report["original"]["bytes"], &report["footprint_bytes"]], [size; 2]);
 }
 
 #[test]
@@ -150,6 +170,8 @@ fn a_log_of_rmms_is_read_however_it_was_saved() {
     {
         assert_eq!(json(PLAN, saved), report);
     }
+    let indexed = LOG.lines().map(|line| format!(",{line}\n"));
+    assert_eq!(json(PLAN, String::from_iter(indexed)), report);
 }
 
 #[test]

@@ -67,6 +67,27 @@ CHECKED_CASE(checking_refuses_a_memset_that_may_follow_the_free) {
   SAID("may run after the free of the 1000-byte buffer");
 }
 
+CHECKED_CASE(checking_refuses_a_memset_of_what_another_graph_has_had) {
+  const hipStream_t stream = new_stream();
+  Buffer scratch, output;
+  const Exec first = instantiate(capture(stream, [&] {
+    OK(try_free(stream, scratch = allocate(stream, 4096)));
+    output = allocate(stream, 4096);
+  }));
+  run(first, stream);
+  Exec exec;
+  const auto set = [&](Buffer buffer) { OK(hipMemsetAsync(buffer.address, 0, 64, stream)); };
+  EQUAL(try_instantiate(capture(stream, [&] { set(scratch); }), 0, &exec), 1);
+  SAID("another graph's memory");
+  const hipGraph_t late = capture(stream, [&] {
+    OK(try_free(stream, output));
+    set(output);
+  });
+  EQUAL(try_instantiate(late, 0, &exec), 1);
+  SAID("may run after the free of the 4096-byte buffer");
+  OK(try_free(stream, output));
+}
+
 CHECKED_CASE(checking_watches_an_output_until_after_its_free) {
   const hipStream_t stream = new_stream();
   Buffer output;
@@ -145,6 +166,10 @@ CHECKED_CASE(checking_reports_an_overrun_in_a_series) {
   OK(hipGraphLaunch(exec, stream));
   EQUAL(wait_and_check(stream), kIllegalAddress);
   SAID("overrun: bytes 1000 to 1003");
+  OK(graphmem_series_free(series, first.address));
+  OK(graphmem_series_malloc_at(series, stream, first.address, 1024));
+  OK(hipGraphLaunch(exec, stream));
+  OK(wait_and_check(stream));
   OK(graphmem_series_destroy(series));
   trim();
   OK(wait_and_check(stream));

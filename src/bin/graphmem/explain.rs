@@ -31,6 +31,8 @@ pub(crate) struct PeakReport {
     pub(crate) step: u64,
     /// Largest first.
     buffers: Vec<PeakRow>,
+    #[serde(skip)]
+    is_chain: bool,
 }
 
 impl PeakReport {
@@ -50,7 +52,15 @@ impl PeakReport {
                 row: index,
             }
         }));
-        Ok(Self { step: buffers.iter().map(|row| row.lower).max().unwrap_or(0), buffers })
+        let step = buffers.iter().map(|row| row.lower).max().unwrap_or(0);
+        Ok(Self { step, buffers, is_chain: planned.recording.is_chain() })
+    }
+
+    pub(crate) fn when(&self) -> String {
+        match self.is_chain {
+            true => format!("at step {}", self.step),
+            false => "when its branches run at once".to_owned(),
+        }
     }
 
     pub(crate) fn rows(&self) -> impl Iterator<Item = usize> {
@@ -60,7 +70,7 @@ impl PeakReport {
 
 impl Display for PeakReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "live at the peak, at step {}: {} buffers", self.step, self.buffers.len())?;
+        writeln!(f, "live at the peak, {}: {} buffers", self.when(), self.buffers.len())?;
         let (listed, rest) = self.buffers.split_at(self.buffers.len().min(MOST_LISTED));
         for PeakRow { id, lower, upper, size, label, .. } in listed {
             let steps = format!("steps {lower}..{upper}");

@@ -85,9 +85,10 @@ impl Recording {
         &self,
         of_graph: impl FnOnce() -> Result<u64, E>,
     ) -> Result<u64, E> {
-        if !self.is_chain() {
-            return of_graph();
-        }
+        if self.is_chain() { Ok(self.serial_peak_bytes()) } else { of_graph() }
+    }
+
+    pub(crate) fn serial_peak_bytes(&self) -> u64 {
         // Reading has checked that all the sizes together fit.
         let (mut live, mut peak) = (0, 0);
         for event in self.events() {
@@ -97,7 +98,7 @@ impl Recording {
             }
             peak = live.max(peak);
         }
-        Ok(peak)
+        peak
     }
 
     /// A plan with these nodes, built with no look-ahead, and the buffer of each lifetime.

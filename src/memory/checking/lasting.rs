@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -12,7 +13,8 @@ use super::GUARD_AFTER;
 use super::poison::{self, Suspect};
 use crate::backend::VirtualMemory;
 use crate::memory::Bounds;
-use crate::pool::{EagerRequest, LaunchOptions, Pool, Queue};
+use crate::pool::{EagerRequest, LaunchOptions, Pool, Queue, Watcher};
+use crate::unwind::log;
 use crate::{Error, Result};
 
 /// Every check reads the whole quarantine. The newest buffer stays, whatever its size.
@@ -22,6 +24,8 @@ const MOST_QUARANTINED_BYTES: u64 = 256 << 20;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Standing {
     Live,
+    /// Another process may go on using it after its free, so it is never poisoned.
+    Exportable,
     Quarantined,
     /// The pool knows only the blocks under it.
     InSeries,
@@ -55,8 +59,10 @@ pub(crate) struct Checker {
 }
 
 impl Checker {
-    pub(in crate::memory) fn new(pool: Pool) -> Self {
-        Self { pool, turn: Mutex::default(), watches: Mutex::default() }
+    pub(in crate::memory) fn new(pool: Pool) -> Arc<Self> {
+        let this = Arc::new(Self { pool, turn: Mutex::default(), watches: Mutex::default() });
+        this.pool.set_watcher(Arc::<Self>::downgrade(&this));
+        this
     }
 
     /// Reports damage that finished work has done.
@@ -99,7 +105,8 @@ impl Checker {
             true => self.guard_end_on_its_pages(suspect.bounds),
             false => start + request.size,
         };
-        let (pool_size, standing) = (request.size, Standing::Live);
+        let standing = if request.is_private { Standing::Exportable } else { Standing::Live };
+        let pool_size = request.size;
         self.watch(Watch { suspect, pool_size, guard_end, standing, poisoned_at: None });
         if let Err(error) = self.wait_for(queue).and_then(|()| self.verify(start)) {
             self.forget(start);
@@ -115,9 +122,9 @@ impl Checker {
         self.wait_for(queue)?;
         self.verify(address)?;
         self.release_freed(|bytes| bytes.start == address)?;
-        let watch = self.watch_at(address).filter(|it| it.standing == Standing::Live);
+        let watch = self.watch_at(address).filter(|it| it.standing != Standing::InSeries);
         let Some(watch) = watch else { return Ok(false) };
-        if self.pool.check_awake().is_err() {
+        if watch.standing == Standing::Exportable || self.pool.check_awake().is_err() {
             self.forget(address);
             return Ok(false);
         }
@@ -163,10 +170,11 @@ impl Checker {
     }
 
     /// Its launch has just found its guard sound, or mended it.
-    pub(super) fn watch_output(&self, suspect: Suspect) {
+    pub(super) fn watch_output(&self, suspect: Suspect, is_exportable: bool) {
+        let standing = if is_exportable { Standing::Exportable } else { Standing::Live };
         let guard_end = self.guard_end_on_its_pages(suspect.bounds);
         let (pool_size, poisoned_at) = (suspect.bounds.size, Some(self.pool.pauses()));
-        self.watch(Watch { suspect, pool_size, guard_end, standing: Standing::Live, poisoned_at });
+        self.watch(Watch { suspect, pool_size, guard_end, standing, poisoned_at });
     }
 
     /// Between launches, a buffer is sure of no other pages.
@@ -218,12 +226,11 @@ impl Checker {
 
     fn verify(&self, address: u64) -> Result<()> {
         let Some(watch) = self.watch_at(address) else { return Ok(()) };
-        let first_byte = [address..address + 1];
-        let uses = if watch.standing == Standing::InSeries { &[][..] } else { &first_byte };
+        let first_byte = (watch.standing != Standing::InSeries).then(|| address..address + 1);
         let outcome = self.pool.check_awake().and_then(|()| {
             // SAFETY: the visit keeps the buffer's memory, and a series' was vouched for.
             let verify = || unsafe { self.verify_leased(address) };
-            self.pool.visit(Queue::CALLER, LaunchOptions::new().uses(uses), verify)
+            self.pool.visit(Queue::CALLER, LaunchOptions::new().uses(first_byte.as_slice()), verify)
         });
         match outcome {
             Ok(_) | Err(Error::Paused) => Ok(()),
@@ -264,6 +271,24 @@ impl Checker {
         // SAFETY: the caller's promise.
         unsafe { poison::write(self.memory(), &damage) }?;
         Err(watch.suspect.finding(&damage))
+    }
+}
+
+/// The pool's calls report no findings, so those are logged.
+impl Watcher for Checker {
+    fn before_release(&self) {
+        // A checked call may itself be making room.
+        let Some(_turn) = self.turn.try_lock() else { return };
+        let verdict = self.verify_all();
+        if let Err(error) = verdict.and(self.release_freed(|_| true)) {
+            log!(warn, "{error}");
+        }
+    }
+
+    fn after_resume(&self) {
+        if let Err(error) = self.check() {
+            log!(warn, "{error}");
+        }
     }
 }
 

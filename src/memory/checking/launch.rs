@@ -8,7 +8,7 @@ use super::poison::{self, Suspect};
 use super::{Checker, GUARD_AFTER, GUARD_BEFORE};
 use crate::memory::{Flat, Nodes};
 use crate::plan::Layout;
-use crate::pool::{Fence, LaunchOptions, Queue};
+use crate::pool::{Fence, LaunchOptions, Queue, Watcher};
 use crate::{Error, Result};
 
 /// What is known of a buffer once its graph has run.
@@ -26,6 +26,9 @@ pub(in crate::memory) struct CheckedBuffers {
     /// By address. Two copies of a child have the same.
     buffers: BTreeMap<u64, (Suspect, Ending)>,
     reservations: Vec<Range<u64>>,
+    exportable: Vec<u64>,
+    /// The device cannot set or copy across two mappings.
+    needs_whole: bool,
 }
 
 impl CheckedBuffers {
@@ -40,11 +43,12 @@ impl CheckedBuffers {
             }
         }
         let reservations = flat.reservations.values().map(|it| it.addresses()).collect();
-        Self { checker, buffers, reservations }
+        let needs_whole = flat.device.facts().needs_whole_escapes;
+        Self { checker, buffers, reservations, exportable: flat.exportable.clone(), needs_whole }
     }
 
     /// The layout with memory of its own under every buffer and guard.
-    pub(in crate::memory) fn unshared(&self, layout: &Layout, is_whole: bool) -> Layout {
+    pub(in crate::memory) fn unshared(&self, layout: &Layout) -> Layout {
         let mut extents = Vec::new();
         for addresses in &self.reservations {
             if let Some((_, (last, _))) = self.buffers.range(addresses.clone()).next_back() {
@@ -53,7 +57,7 @@ impl CheckedBuffers {
             }
         }
         let mut unshared = layout.spread_over(&extents);
-        if is_whole {
+        if self.needs_whole {
             unshared.keep_all_whole();
         }
         unshared
@@ -63,6 +67,11 @@ impl CheckedBuffers {
         if let Some((_, ending @ Ending::Freed)) = self.buffers.get_mut(&address) {
             *ending = Ending::Poisoned;
         }
+    }
+
+    /// An upload has no second try, so it gets the quarantine's memory first.
+    pub(in crate::memory) fn before_upload(&self) {
+        self.checker.before_release();
     }
 
     /// Has `lease` run `enqueue`, waits for the graph, and reports the likeliest culprit of any damage.
@@ -132,7 +141,8 @@ impl CheckedBuffers {
                 }
             }
             if *ending == Ending::Escapes {
-                checker.watch_output(suspect.clone());
+                checker
+                    .watch_output(suspect.clone(), self.exportable.contains(&suspect.bounds.start));
             }
         }
         // A long overrun reaches the next buffer's guard too, and the lowest address is its origin.

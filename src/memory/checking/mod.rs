@@ -9,10 +9,12 @@
 //! | Writing poison, and naming what has changed it | `poison` |
 //! | A graph's buffers, around each launch | `launch` |
 //! | Buffers that outlast a launch, up to some time after their frees | `lasting` |
+//! | Nodes that name other graphs' memory | `strays` |
 
 mod lasting;
 mod launch;
 mod poison;
+mod strays;
 
 pub(crate) use lasting::Checker;
 pub(super) use launch::CheckedBuffers;

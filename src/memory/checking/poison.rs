@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::backend::VirtualMemory;
 use crate::memory::Bounds;
@@ -23,15 +23,15 @@ pub(super) struct Suspect {
     pub(super) number: Option<usize>,
 }
 
-/// The parts of `bytes` for each copy, each with its poison.
-fn copies(bytes: &Range<u64>) -> impl Iterator<Item = (u64, Vec<u8>)> {
+/// Enough for a copy that starts at any byte of a word.
+static POISON_BYTES: LazyLock<Vec<u8>> =
+    LazyLock::new(|| POISON.to_le_bytes().repeat(COPY_BYTES as usize / 4 + 1));
+
+/// The start of each copy for `bytes`, with its poison.
+fn copies(bytes: &Range<u64>) -> impl Iterator<Item = (u64, &'static [u8])> {
     bytes.clone().step_by(COPY_BYTES as usize).map(|start| {
         let len = COPY_BYTES.min(bytes.end - start) as usize;
-        let mut word = POISON.to_le_bytes();
-        word.rotate_left(start as usize % 4);
-        let mut poison = word.repeat(len.div_ceil(4));
-        poison.truncate(len);
-        (start, poison)
+        (start, &POISON_BYTES[start as usize % 4..][..len])
     })
 }
 
@@ -40,7 +40,7 @@ fn copies(bytes: &Range<u64>) -> impl Iterator<Item = (u64, Vec<u8>)> {
 /// The bytes lie in one reservation, and stay mapped during the call. No sound work uses them.
 pub(super) unsafe fn write(memory: &dyn VirtualMemory, bytes: &Range<u64>) -> Result<()> {
     // SAFETY: the caller's promise.
-    copies(bytes).try_for_each(|(start, poison)| unsafe { memory.copy_from_host(start, &poison) })
+    copies(bytes).try_for_each(|(start, poison)| unsafe { memory.copy_from_host(start, poison) })
 }
 
 /// From the first of these bytes that is not poison to the last.
@@ -52,9 +52,9 @@ pub(super) unsafe fn find_damage(
     memory: &dyn VirtualMemory,
     bytes: &Range<u64>,
 ) -> Result<Option<Range<u64>>> {
-    let mut damage: Option<Range<u64>> = None;
+    let (mut damage, mut found): (Option<Range<u64>>, _) = (None, Vec::new());
     for (start, poison) in copies(bytes) {
-        let mut found = vec![0; poison.len()];
+        found.resize(poison.len(), 0);
         // SAFETY: the caller's promise.
         unsafe { memory.copy_to_host(&mut found, start) }?;
         if found == poison {

@@ -12,6 +12,9 @@ cases!(
     later_overruns_of_outputs_and_eager_buffers_are_reported_once,
     a_graph_that_writes_to_a_freed_eager_buffer_is_reported,
     a_freed_buffer_is_refused_as_it_is_with_no_checking,
+    a_kernel_may_name_a_buffers_end_but_not_another_graphs_scratch,
+    freed_buffers_give_way_to_uploads_trims_and_pauses,
+    an_importer_keeps_a_freed_buffers_data,
     a_sound_program_passes_through_steals_pauses_and_a_budget,
 );
 
@@ -180,5 +183,61 @@ fn a_sound_program_passes_through_steals_pauses_and_a_budget(rig: &Rig) -> Resul
         }
         rig.run(&scratch)?;
         rig.stream.free_async(weights)
+    })
+}
+
+fn a_kernel_may_name_a_buffers_end_but_not_another_graphs_scratch(rig: &Rig) -> Result<()> {
+    checking(rig, |rig| {
+        // SAFETY: it fills no words.
+        let naming = |at: Address| unsafe {
+            rig.module().kernel("fill").unwrap().call(1, 1, &[&at, &0u64, &7u32])
+        };
+        for alloc in [Alloc::new(1000), Alloc::new(1000).whole()] {
+            let buffer = rig.stream.malloc_eager(alloc)?;
+            rig.stream.launch_kernel(naming(buffer + 1000))?;
+            rig.stream.free_async(buffer)?;
+        }
+        let (graph, scratch) = rig.scratch_graph(MIB, 1);
+        rig.run(&graph.instantiate()?)?;
+        invalid(rig.stream.launch_kernel(naming(scratch)), &[&scratch.to_string()]);
+        invalid(Graph::new(&rig.device).add_kernel(&[], naming(scratch)), &[&scratch.to_string()]);
+        Ok(())
+    })
+}
+
+fn freed_buffers_give_way_to_uploads_trims_and_pauses(rig: &Rig) -> Result<()> {
+    checking(rig, |rig| {
+        let (pool, free_some) =
+            (rig.device.pool(), || rig.stream.free_async(rig.stream.malloc_eager(50 * MIB)?));
+        pool.set_options(pool.options().budget(64 * MIB))?;
+        free_some()?;
+        let graph = rig.scratch_graph(30 * MIB, 1).0;
+        let exec = graph.instantiate()?;
+        exec.upload(&rig.stream)?;
+        assert_eq!(graph.layout()?.footprint_bytes(), exec.layout().footprint_bytes());
+        free_some()?;
+        rig.trim();
+        assert_eq!(rig.counters().reserved, 0);
+
+        let buffer = rig.stream.malloc_eager(1000)?;
+        free_some()?;
+        assert!(pool.pause(LiveData::Save)?.saved < MIB);
+        pool.resume()?;
+        rig.stream.launch_kernel(rig.fill(buffer, 254, 7))?;
+        found(rig.stream.synchronize(), &["overrun: bytes 1000 to 1015"]);
+        rig.stream.free_async(buffer)
+    })
+}
+
+fn an_importer_keeps_a_freed_buffers_data(rig: &Rig) -> Result<()> {
+    checking(rig, |rig| {
+        let buffer = rig.stream.malloc_eager(Alloc::new(MIB).whole())?;
+        rig.stream.launch_kernel(rig.write(buffer, MIB, 1))?;
+        let export = rig.device.pool().export(buffer.0)?;
+        let import = rig.device.pool().import(&export)?;
+        rig.stream.free_async(buffer)?;
+        assert!(rig.holds(Address(import.address()), MIB, 1));
+        invalid(rig.device.pool().export(buffer.0), &["not live"]);
+        Ok(())
     })
 }

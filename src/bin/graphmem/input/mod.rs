@@ -34,6 +34,9 @@ impl Kind {
     fn of(start: &[u8]) -> Parsed<Self> {
         match start {
             [0x80, 2..=5, ..] => return Ok(Self::Snapshot),
+            [b'(', b'd', b'p', b'0', ..] | [b'}', b'q', 0, ..] => {
+                return Err("it is a pickle of protocol 0 or 1; save it with Python's default, as torch.cuda.memory._dump_snapshot does".to_owned());
+            }
             [0x1f, 0x8b, ..] => return Err("it is compressed; unpack it with gunzip".to_owned()),
             [b'P', b'K', 3, 4, ..] => {
                 return Err(format!(

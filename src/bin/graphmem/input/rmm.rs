@@ -2,25 +2,48 @@
 
 use std::collections::HashSet;
 
+use csv::StringRecord;
+
 use super::history::{History, NewBuffer};
 use super::{Parsed, quote};
 use crate::recording::Recording;
 
-const HEADER: [&str; 6] = ["Thread", "Time", "Action", "Pointer", "Size", "Stream"];
-
-/// The separator, if the first line is RMM's header. A spreadsheet may have changed it.
-fn delimiter(text: &str) -> Option<u8> {
-    let line = text.lines().find(|line| !line.trim().is_empty())?;
-    let is_header = |&delimiter: &u8| {
-        let first = reader(line, delimiter).into_records().next();
-        first.is_some_and(|record| record.is_ok_and(|record| is_header(&record)))
-    };
-    b",;\t".iter().copied().find(is_header)
+/// A log's first line. A spreadsheet or pandas may have changed its separator, and its columns' places.
+struct Header {
+    delimiter: u8,
+    names: StringRecord,
+    /// Those of the action, the pointer, the size and the stream.
+    columns: [usize; 4],
 }
 
-fn is_header(record: &csv::StringRecord) -> bool {
-    let names = record.iter().filter(|name| !name.is_empty());
-    names.map(str::to_lowercase).eq(HEADER.map(str::to_lowercase))
+impl Header {
+    fn find(text: &str) -> Option<Self> {
+        let line = text.lines().find(|line| !line.trim().is_empty())?;
+        b",;\t".iter().find_map(|&delimiter| Self::read(line, delimiter))
+    }
+
+    fn read(line: &str, delimiter: u8) -> Option<Self> {
+        let names = reader(line, delimiter).into_records().next()?.ok()?;
+        let column = |name| names.iter().position(|it| it.eq_ignore_ascii_case(name));
+        // A trace may have any other columns beside its own.
+        if column("upper").or(column("end")).is_some() {
+            return None;
+        }
+        let columns = [column("action")?, column("pointer")?, column("size")?, column("stream")?];
+        Some(Self { delimiter, names, columns })
+    }
+
+    fn fields<'r>(&self, row: &'r StringRecord) -> Parsed<[&'r str; 4]> {
+        if row.iter().skip(self.names.len()).any(|field| !field.is_empty()) {
+            return Err(
+                "the row has more fields than the header; give the log as RMM wrote it".to_owned()
+            );
+        }
+        if self.columns.iter().any(|&column| column >= row.len()) {
+            return Err("the row is cut short; remove it, or record again and call rmm.disable_logging() to flush the log".to_owned());
+        }
+        Ok(self.columns.map(|column| &row[column]))
+    }
 }
 
 fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
@@ -30,19 +53,21 @@ fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
 }
 
 pub(super) fn starts(text: &str) -> bool {
-    delimiter(text).is_some()
+    Header::find(text).is_some()
 }
 
 pub(super) fn read(text: &str) -> Parsed<Recording> {
+    let header = Header::find(text).ok_or("its first line is too long for a header")?;
     let (mut history, mut streams) = (History::default(), HashSet::new());
-    for record in reader(text, delimiter(text).unwrap_or(b',')).into_records() {
-        let record = record.map_err(|error| error.to_string())?;
-        if record.iter().all(str::is_empty) || is_header(&record) {
+    for row in reader(text, header.delimiter).into_records() {
+        let row = row.map_err(|error| error.to_string())?;
+        if row.iter().all(str::is_empty) || row == header.names {
             continue;
         }
-        let line = record.position().map_or(0, csv::Position::line);
-        add_row(&mut history, &record).map_err(|cause| format!("line {line}: {cause}"))?;
-        streams.insert(record[5].to_owned());
+        let on_line = |cause| format!("line {}: {cause}", row.position().map_or(0, |it| it.line()));
+        let [action, pointer, size, stream] = header.fields(&row).map_err(on_line)?;
+        add_row(&mut history, action, pointer, size).map_err(on_line)?;
+        streams.insert(stream.to_owned());
     }
     history.note_streams(streams.len());
     let recording = history.finish()?;
@@ -52,16 +77,7 @@ pub(super) fn read(text: &str) -> Parsed<Recording> {
     Ok(recording)
 }
 
-fn add_row(history: &mut History, record: &csv::StringRecord) -> Parsed<()> {
-    if record.len() < HEADER.len() {
-        return Err("the row is cut short; remove it, or record again and call rmm.disable_logging() to flush the log".to_owned());
-    }
-    if record.iter().skip(HEADER.len()).any(|field| !field.is_empty()) {
-        return Err(
-            "the row has more fields than the header; give the log as RMM wrote it".to_owned()
-        );
-    }
-    let (action, pointer, size) = (&record[2], &record[3], &record[4]);
+fn add_row(history: &mut History, action: &str, pointer: &str, size: &str) -> Parsed<()> {
     // C's way to print null, for an allocation of no bytes.
     if action == "allocate failure" || pointer == "(nil)" {
         return Ok(());

@@ -38,7 +38,7 @@ const STYLE: &str = "text{font:13px sans-serif;fill:#222}.h{font:bold 16px sans-
 
 pub(crate) struct Picture<'a> {
     planned: &'a Planned,
-    peak_step: u64,
+    peak: PeakReport,
     peak_rows: HashSet<usize>,
     x: Scale,
     y: Scale,
@@ -51,8 +51,8 @@ impl<'a> Picture<'a> {
         let last = rows.iter().map(|row| row.upper).max().unwrap_or(0);
         Ok(Self {
             planned,
-            peak_step: peak.step,
             peak_rows: peak.rows().collect(),
+            peak,
             x: Scale::new(first..last, LEFT..RIGHT),
             y: Scale::new(0..planned.layout.footprint_bytes(), BOTTOM..TOP),
         })
@@ -147,16 +147,12 @@ impl<'a> Picture<'a> {
     }
 
     fn peak(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (step, bytes) = (self.peak_step, Bytes(self.planned.peak_bytes));
+        let (step, bytes) = (self.peak.step, Bytes(self.planned.peak_bytes));
         let (x, y) = (self.x.at(step), TOP - 8.0);
         let (anchor, gap) = if x < WIDTH / 2.0 { ("start", 6) } else { ("end", -6) };
         writeln!(f, r#"<path id="peak" class="p" d="M{x:.1} {}V{BOTTOM}"/>"#, TOP - 20.0)?;
         let place = format!(r#"x="{x:.1}" y="{y}" dx="{gap}" text-anchor="{anchor}""#);
-        let when = match self.planned.recording.is_chain() {
-            true => format!("at step {step}"),
-            false => "when its branches run at once".to_owned(),
-        };
-        writeln!(f, "<text {place}>peak: {bytes} {when}</text>")
+        writeln!(f, "<text {place}>peak: {bytes} {}</text>", self.peak.when())
     }
 }
 

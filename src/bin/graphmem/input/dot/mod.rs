@@ -21,8 +21,12 @@ const CUDA_PAGE: u64 = 2 << 20;
 
 pub(super) fn starts(text: &str) -> bool {
     let mut lexer = Lexer::from_string(text);
+    let mut first = lexer.next_token();
+    if matches!(first, Token::StrictKW) {
+        first = lexer.next_token();
+    }
     matches!(
-        [(); 3].map(|()| lexer.next_token()),
+        [first, lexer.next_token(), lexer.next_token()],
         [Token::DigraphKW, Token::OpenBrace, _]
             | [Token::DigraphKW, Token::Identifier(_), Token::OpenBrace]
     )
@@ -44,7 +48,7 @@ pub(super) fn read(text: &str, device: Option<u32>) -> Parsed<Recording> {
     }
     if counts.is_empty() {
         return Err(format!(
-            "this graph has no alloc nodes. PyTorch makes them only with PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync, and otherwise its memory snapshot tells more. Under the preload library, use: {WITH_THE_LIBRARY}"
+            "this graph has no alloc nodes as cudaGraphDebugDotPrint writes them. PyTorch makes them only with PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync, and otherwise its memory snapshot tells more. Under the preload library, use: {WITH_THE_LIBRARY}"
         ));
     }
     let device = choose_device(&Vec::from_iter(counts), device)?;

@@ -65,15 +65,18 @@ pub(super) fn read(bytes: &[u8], device: Option<u32>) -> Parsed<Recording> {
             }
             Action::Free => {
                 history.free(history.end(), bytes.start, None)?;
-                segments.note_free(bytes);
             }
             Action::Reserve => segments.reserve(bytes),
             Action::Release => segments.release(bytes),
         }
     }
     history.note_streams(streams.len());
-    let original = Original { allocator: "PyTorch", bytes: segments.peak_bytes() };
-    Ok(Recording { original: Some(original).filter(|it| it.bytes > 0), ..history.finish()? })
+    let recording = history.finish()?;
+    // Below the peak, it tells only that the buffers lay on older ones' memory.
+    let bytes =
+        Some(segments.peak_bytes()).filter(|&it| it >= recording.serial_peak_bytes().max(1));
+    let original = bytes.map(|bytes| Original { allocator: "PyTorch", bytes });
+    Ok(Recording { original, ..recording })
 }
 
 /// The entries that bear on memory, none of them empty.

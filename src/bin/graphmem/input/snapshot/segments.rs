@@ -1,8 +1,9 @@
 //! What PyTorch's allocator took for the buffers of a history.
 //!
 //! That is the most that it held at once: in the segments that it made meanwhile, and in the pages of
-//! older ones that it put such a buffer on. A page that an older buffer holds anyway, such as a
-//! weight, does not count. So the figure is exact for a history from the start, and never too high.
+//! older ones that it put such a buffer on. Older buffers, such as weights, are in no footprint of
+//! ours, so their pages never count, even once they are freed. The figure is thus exact for a history
+//! from the start, and otherwise errs in PyTorch's favour.
 
 use std::ops::Range;
 
@@ -17,7 +18,7 @@ const PAGE: u64 = 2 << 20;
 
 #[derive(Default)]
 pub(super) struct Segments {
-    older_buffers: RangeSet<u64>,
+    older_pages: RangeSet<u64>,
     counted: RangeSet<u64>,
     counted_bytes: u64,
     peak_bytes: u64,
@@ -34,11 +35,13 @@ impl Segments {
             let mut start = fields.number(segment, "address")?;
             for &block in fields.items(fields.find(segment, "blocks"))? {
                 // The history gives a buffer the size that was asked for.
-                let end = start.saturating_add(fields.number(block, "requested_size")?);
+                let size = fields.number(block, "size")?;
+                let end =
+                    start.saturating_add(fields.number(block, "requested_size").unwrap_or(size));
                 if fields.text(block, "state") != b"inactive" && start < end {
                     older_buffers.insert(start..end);
                 }
-                start = start.saturating_add(fields.number(block, "size")?);
+                start = start.saturating_add(size);
             }
         }
         for Entry { action, bytes, .. } in entries.iter().rev() {
@@ -48,7 +51,8 @@ impl Segments {
                 Action::Reserve | Action::Release => {}
             }
         }
-        Ok(Self { older_buffers, ..Self::default() })
+        let older_pages = older_buffers.iter().map(pages_of).collect();
+        Ok(Self { older_pages, ..Self::default() })
     }
 
     pub(super) fn peak_bytes(&self) -> u64 {
@@ -59,18 +63,9 @@ impl Segments {
         if self.uncounted_in(bytes) == 0 {
             return;
         }
-        let page_of =
-            |address: u64| address / PAGE * PAGE..(address | (PAGE - 1)).saturating_add(1);
-        let (first, last) = (page_of(bytes.start), page_of(bytes.end - 1));
-        let start = if self.older_buffers.overlaps(&first) { first.end } else { first.start };
-        let end = if self.older_buffers.overlaps(&last) { last.start } else { last.end };
-        if start < end {
-            self.reserve(start..end);
+        for pages in Vec::from_iter(self.older_pages.gaps(&pages_of(bytes))) {
+            self.reserve(pages);
         }
-    }
-
-    pub(super) fn note_free(&mut self, bytes: Range<u64>) {
-        self.older_buffers.remove(bytes);
     }
 
     pub(super) fn reserve(&mut self, bytes: Range<u64>) {
@@ -81,10 +76,15 @@ impl Segments {
 
     pub(super) fn release(&mut self, bytes: Range<u64>) {
         self.counted_bytes -= bytes.end - bytes.start - self.uncounted_in(&bytes);
-        self.counted.remove(bytes);
+        self.counted.remove(bytes.clone());
+        self.older_pages.remove(bytes);
     }
 
     fn uncounted_in(&self, bytes: &Range<u64>) -> u64 {
         self.counted.gaps(bytes).map(|gap| gap.end - gap.start).sum()
     }
+}
+
+fn pages_of(bytes: &Range<u64>) -> Range<u64> {
+    bytes.start / PAGE * PAGE..bytes.end.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX)
 }
