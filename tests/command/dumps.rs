@@ -57,7 +57,8 @@ fn a_branching_dump_replays_in_the_planned_memory() {
 fn a_dump_is_read_however_it_was_saved() {
     let dump = source("children.dot");
     let wide = format!("\u{feff}{dump}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let saved = [dump.replace('\n', "\r\n"), format!("\u{feff}// mine\n{dump}")];
+    let saved =
+        [dump.replace('\n', "\r\n"), dump.replace('\n', "\r"), format!("\u{feff}// mine\n{dump}")];
     for bytes in saved.map(String::into_bytes).into_iter().chain([wide]) {
         assert_eq!(json(PLAN, bytes), json(PLAN, &dump));
     }

@@ -179,5 +179,6 @@ fn a_faulty_log_is_refused_with_its_line() {
     refused(PLAN, &LOG[..LOG.len() - 7], "line 8: the row is cut short");
     refused(PLAN, LOG.replace("4096", "4.1E+03"), "line 3: \"4.1E+03\" is not a size");
     refused(PLAN, LOG.replace("0x3000", "0x1000"), "line 6: 0x1000 is allocated again");
+    refused(PLAN, format!("sep=,\n{LOG}"), "lines above its header");
     refused(PLAN, LOG.lines().next().unwrap(), "rmm.enable_logging()");
 }

@@ -8,6 +8,8 @@ use super::history::{History, NewBuffer};
 use super::{Parsed, quote};
 use crate::recording::Recording;
 
+const MOST_TITLE_LINES: usize = 20;
+
 /// A log's first line. A spreadsheet or pandas may have changed its separator, and its columns' places.
 struct Header {
     delimiter: u8,
@@ -17,9 +19,11 @@ struct Header {
 }
 
 impl Header {
-    fn find(text: &str) -> Option<Self> {
-        let line = text.lines().find(|line| !line.trim().is_empty())?;
-        b",;\t".iter().find_map(|&delimiter| Self::read(line, delimiter))
+    /// With how many lines stand above it, blank ones aside.
+    fn find(text: &str) -> Option<(Self, usize)> {
+        let lines = text.lines().filter(|line| !line.trim().is_empty()).take(MOST_TITLE_LINES);
+        let read = |line| b",;\t".iter().find_map(|&delimiter| Self::read(line, delimiter));
+        lines.zip(0..).find_map(|(line, above)| Some((read(line)?, above)))
     }
 
     fn read(line: &str, delimiter: u8) -> Option<Self> {
@@ -57,7 +61,9 @@ pub(super) fn starts(text: &str) -> bool {
 }
 
 pub(super) fn read(text: &str) -> Parsed<Recording> {
-    let header = Header::find(text).ok_or("its first line is too long for a header")?;
+    let Some((header, 0)) = Header::find(text) else {
+        return Err("this log of RMM's has lines above its header; remove them".to_owned());
+    };
     let (mut history, mut streams) = (History::default(), HashSet::new());
     for row in reader(text, header.delimiter).into_records() {
         let row = row.map_err(|error| error.to_string())?;

@@ -23,7 +23,8 @@ impl Role {
     /// `{MEM_ALLOC | ... | {{bytesize | dptr} | {4096 | 0x304000000}}}`. A plain one has the node's
     /// number, and then its kind.
     pub(super) fn of(label: &str, graphs: &HashMap<&str, usize>) -> Self {
-        let cells = label.split(['{', '}', '|', '\n']).map(str::trim).filter(|it| !it.is_empty());
+        let cells =
+            label.split(['{', '}', '|', '\n', '\r']).map(str::trim).filter(|it| !it.is_empty());
         let kind = cells.clone().take(2).find(|&cell| matches!(cell, "MEM_ALLOC" | "MEM_FREE"));
         let after =
             |name: &'static str| cells.clone().skip_while(move |&cell| cell != name).skip(1);
