@@ -35,6 +35,7 @@ queue_native() {
     job "$name: planted-$way" try_planted_faults "${run[@]}" "$out/random-$way"
     job "$name: models-$way" try_models "${run[@]}" "$out/models-$way"
   done
+  job "$name: checking finds nothing" says 0 "passed, seed 7" "${run[@]}" GRAPHMEM_CHECK=1 "$out/random-preload" seed=7 threads=2 steps=40
   job "$name: both libraries" "${run[@]}" "$out/random-c" seed=6 threads=4 steps=100
   [ "$name" = stand-in ] ||
     job "$name: one graph of both" "${run[@]}" "$out/cases-c" a_library_may_allocate_in_our_capture_before_or_after_us

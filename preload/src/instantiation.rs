@@ -14,6 +14,7 @@ use crate::decoy::{self, Decoy};
 use crate::layouts::{CudaInstantiateParams, HipInstantiateParams};
 use crate::report::report;
 use crate::served::{ServedContext, ServedExec};
+use crate::settings::is_checking;
 use crate::{room, summary};
 
 /// Both vendors' results, of an instantiation or an update, that name no cause.
@@ -69,12 +70,24 @@ fn instantiate(call: &ProgramCall, wanted: &Wanted, answer: impl FnOnce(c_int)) 
         return Ok(leave_to_vendor(call, wanted));
     }
     let made = match call.runtime.serving(wanted.graph) {
-        Ok(None) => return Ok(leave_to_vendor(call, wanted)),
+        Ok(None) => match refuse_stray_uses(call, wanted.graph) {
+            Ok(()) => return Ok(leave_to_vendor(call, wanted)),
+            Err(error) => Err(error),
+        },
         Ok(Some(allocator)) => make(call, allocator, wanted),
         Err(error) => Err(error),
     };
     answer(if made.is_ok() { SUCCEEDED } else { FAILED });
     made.map(|()| 0)
+}
+
+/// A graph that stays the vendor's may still name our buffers.
+fn refuse_stray_uses(call: &ProgramCall, graph: Given<RawGraph>) -> Result<()> {
+    if graph.raw().0 == 0 || !call.runtime.is_serving() || !is_checking() {
+        return Ok(());
+    }
+    // SAFETY: the program gave this graph to the runtime.
+    call.runtime.all().iter().try_for_each(|it| unsafe { it.refuse_stray_uses(graph.raw()) })
 }
 
 fn leave_to_vendor(call: &ProgramCall, wanted: &Wanted) -> Code {

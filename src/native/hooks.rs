@@ -135,6 +135,16 @@ impl Allocator {
         self.0.placeholders.hide();
     }
 
+    /// In the checking mode, refuses a graph with none of its allocs or frees, as an instantiation would.
+    ///
+    /// # Safety
+    ///
+    /// The graph is live, and no other thread is changing it.
+    pub unsafe fn refuse_stray_uses(&self, graph: RawGraph) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.0.refuse_stray_uses(&unsafe { self.0.driver.enter() }?, graph)
+    }
+
     /// Whether the graph has any of its allocs or frees.
     ///
     /// # Safety

@@ -27,13 +27,18 @@ pub(super) struct Block {
     pub(super) home: usize,
     /// As offsets, ascending. No two touch.
     holes: SmallVec<[Range<u64>; 2]>,
+    /// The sizes of the hole at its start, the one at its end, and the largest. Every search reads them.
+    head: u64,
+    tail: u64,
+    largest_hole: u64,
     /// Only a block that is all free has any but [`Owner::Stream`].
     owner: Owner,
 }
 
 impl Block {
     pub(super) fn new(size: u64, home: usize) -> Self {
-        Self { size, home, holes: smallvec![0..size], owner: Owner::Anyone }
+        let (holes, owner) = (smallvec![0..size], Owner::Anyone);
+        Self { size, home, holes, head: size, tail: size, largest_hole: size, owner }
     }
 
     pub(super) fn is_free(&self) -> bool {
@@ -46,15 +51,23 @@ impl Block {
 
     /// The free bytes at its start.
     pub(super) fn head(&self) -> u64 {
-        self.holes.first().filter(|hole| hole.start == 0).map_or(0, |hole| hole.end)
+        self.head
     }
 
     /// The free bytes at its end.
     pub(super) fn tail(&self) -> u64 {
-        self.holes
-            .last()
-            .filter(|hole| hole.end == self.size)
-            .map_or(0, |hole| self.size - hole.start)
+        self.tail
+    }
+
+    pub(super) fn largest_hole(&self) -> u64 {
+        self.largest_hole
+    }
+
+    fn measure_holes(&mut self) {
+        let size_of = |hole: &Range<u64>| hole.end - hole.start;
+        self.head = self.holes.first().filter(|hole| hole.start == 0).map_or(0, size_of);
+        self.tail = self.holes.last().filter(|hole| hole.end == self.size).map_or(0, size_of);
+        self.largest_hole = self.holes.iter().map(size_of).max().unwrap_or(0);
     }
 
     pub(super) fn holes(&self) -> &[Range<u64>] {
@@ -85,6 +98,7 @@ impl Block {
             }
         }
         self.owner = Owner::Stream(stream);
+        self.measure_holes();
     }
 
     pub(super) fn give_back(&mut self, mut bytes: Range<u64>) {
@@ -97,6 +111,7 @@ impl Block {
             bytes.start = self.holes.remove(index).start;
         }
         self.holes.insert(index, bytes);
+        self.measure_holes();
     }
 
     pub(super) fn open_to_captures(&mut self) {

@@ -28,7 +28,8 @@ impl Books {
     /// The smallest hole that will do, in a block that is partly used.
     fn best_hole(&self, size: u64, taker: Taker) -> Option<Place> {
         let mut best = None::<(u64, Place)>;
-        for block in self.blocks.iter().filter(|it| !it.is_free() && it.admits(taker)) {
+        let roomy = self.blocks.iter().filter(|it| it.largest_hole() >= size);
+        for block in roomy.filter(|it| !it.is_free() && it.admits(taker)) {
             for hole in block.holes() {
                 let room = hole.end - hole.start;
                 if room >= size && best.is_none_or(|(least, _)| room < least) {
@@ -47,7 +48,7 @@ impl Books {
         let mut run = None::<Place>;
         self.slots.iter().enumerate().filter_map(move |(index, slot)| {
             let block = &self.blocks[slot.block];
-            if !block.admits(taker) {
+            if block.largest_hole() == 0 || !block.admits(taker) {
                 run = None;
                 return None;
             }
