@@ -1,12 +1,20 @@
 # Installing what the checks need, and judging their output. The scripts beside this one source it.
 
+# in_turn COMMAND...: checks run side by side, but only one of them may install at a time.
+in_turn() {
+  {
+    flock 9
+    "$@"
+  } 9<"${BASH_SOURCE[0]}"
+}
+
 # need_debian COMMAND PACKAGE...: installs the packages unless the command exists.
 need_debian() {
   command -v "$1" >/dev/null && return
   local as_root=()
   [ "$(id -u)" = 0 ] || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${@:2}"
+  in_turn "${as_root[@]}" apt-get update -qq
+  in_turn "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${@:2}"
 }
 
 # need_conda DIRECTORY PACKAGE...: installs the packages there from conda-forge, unless that is done.
@@ -29,13 +37,23 @@ python_tools=(ruff==0.17.8 mypy==2.5.0 maturin==1.17.3)
 
 # need_python PACKAGE...: puts the packages' commands on the path.
 need_python() {
-  local venv=$PWD/target/python
-  PATH=$venv/bin:$PATH
-  [ "$(cat "$venv/.packages" 2>/dev/null)" = "$*" ] && return
   python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv python3-venv
-  python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet "$@"
-  echo "$*" >"$venv/.packages"
+  in_turn make_venv "$PWD/target/python" "$@"
+  PATH=$PWD/target/python/bin:$PATH
+}
+
+# make_venv DIRECTORY PACKAGE...: installs the packages there, unless that is done.
+make_venv() {
+  [ "$(cat "$1/.packages" 2>/dev/null)" = "${*:2}" ] && return
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet "${@:2}"
+  echo "${*:2}" >"$1/.packages"
+}
+
+# build_command OPTION...: leaves target/debug/graphmem as the tests built it. `cargo build` gives the
+# dependencies other features, and so would compile the library again.
+build_command() {
+  cargo test --locked --quiet --no-run --test hip "$@"
 }
 
 # step NAME COMMAND...: runs the command, and prints how long it took.
