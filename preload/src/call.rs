@@ -60,8 +60,23 @@ impl ProgramCall<'_> {
         !is_forked() && condition()
     }
 
+    /// Runs a function that makes the real call or calls [`Self::serve`], and that cannot fail.
+    #[inline]
+    pub(crate) fn unguarded(&self, decide: &impl Fn() -> Code) -> Code {
+        if IS_INSIDE.get() { self.real() } else { decide() }
+    }
+
     /// Gives the handler's answer, or the code of its error.
     pub(crate) fn serve(&self, handler: &dyn Fn() -> Result<Code>) -> Code {
+        self.serve_with(|| last_error::pending(self.runtime), handler)
+    }
+
+    /// The same, where `unread` gives the last error that the program had when it called.
+    pub(crate) fn serve_with(
+        &self,
+        unread: impl FnOnce() -> Code,
+        handler: &dyn Fn() -> Result<Code>,
+    ) -> Code {
         let runtime = self.runtime;
         if is_forked() || IS_INSIDE.replace(true) {
             return self.real();
@@ -79,7 +94,9 @@ impl ProgramCall<'_> {
             Err(_) => last_error::refuse(runtime, hip_code::UNKNOWN),
         };
         let needs_guard = !runtime.is_cuda() && !self.name.ends_with("LastError");
-        let code = if needs_guard { last_error::guard(runtime, answer) } else { answer() };
+        let code =
+            if needs_guard { last_error::guard(runtime, unread(), answer) } else { answer() };
+        runtime.headroom.forget();
         IS_INSIDE.set(false);
         code
     }

@@ -8,18 +8,28 @@ use graphmem::native::{Allocator, RawExec, RawStream};
 use crate::arguments::{Given, Out};
 use crate::call::{Code, ProgramCall};
 use crate::room;
+use crate::served::ServedExec;
 use crate::summary::{self, Remark};
 
-pub(crate) fn launch(call: &ProgramCall, exec: RawExec, stream: Given<RawStream>) -> Result<Code> {
-    let Some(served) = call.runtime.exec(exec) else {
-        summary::remark(Remark::VendorLaunch);
-        if Allocator::any_heeds_vendor_launches() {
-            call.runtime.allocators.read().iter().for_each(|it| it.before_vendor_launch());
-        }
-        return Ok(room::pass(call, 0, None));
-    };
+/// It runs unguarded.
+#[inline]
+pub(crate) fn launch(call: &ProgramCall, exec: RawExec, stream: Given<RawStream>) -> Code {
+    if let Some(served) = call.runtime.exec(exec) {
+        return call.serve(&|| launch_ours(&served, call.stream(stream)));
+    }
+    summary::remark(Remark::VendorLaunch);
+    if !Allocator::any_heeds_vendor_launches() {
+        return room::pass_unguarded(call, 0, None);
+    }
+    call.serve(&|| {
+        call.runtime.allocators.read().iter().for_each(|it| it.before_vendor_launch());
+        Ok(room::pass(call, 0, None))
+    })
+}
+
+fn launch_ours(served: &ServedExec, stream: Given<RawStream>) -> Result<Code> {
     // SAFETY: the program asked the runtime to run this graph on this stream.
-    unsafe { served.exec.read().launch(call.stream(stream).raw()) }?;
+    unsafe { served.exec.read().launch(stream.raw()) }?;
     served.allocator.note_growth();
     Ok(0)
 }

@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::sync::OnceLock;
 
 use graphmem::Result;
 
@@ -17,7 +18,6 @@ const FIRST_STICKY_HIP: c_int = 70_000_000;
 
 thread_local! {
     static KEPT: Cell<Code> = const { Cell::new(0) };
-    static IS_AS_THE_VENDOR_LEFT_IT: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(crate) fn is_kept() -> bool {
@@ -35,7 +35,8 @@ pub(crate) fn peek(call: &ProgramCall) -> Result<Code> {
 }
 
 /// The runtime's own.
-fn pending(runtime: &Runtime) -> Code {
+#[inline]
+pub(crate) fn pending(runtime: &Runtime) -> Code {
     // SAFETY: it takes no arguments.
     unsafe { runtime.binding().peek_at_last_error() }.code
 }
@@ -57,19 +58,17 @@ pub(crate) fn refuse(runtime: &Runtime, code: Code) -> Code {
     code
 }
 
-/// The handler's one call to the runtime was the program's own, so the guard need not look again.
-pub(crate) fn note_plain_pass() {
-    IS_AS_THE_VENDOR_LEFT_IT.set(true);
+/// The error that must outlast a call which succeeds, or zero.
+#[inline]
+pub(crate) fn lasting(runtime: &Runtime) -> Code {
+    static IS_STICKY: OnceLock<bool> = OnceLock::new();
+    let is_sticky = || *IS_STICKY.get_or_init(|| runtime.version() >= FIRST_STICKY_HIP);
+    if !runtime.is_cuda() && is_sticky() { pending(runtime) } else { 0 }
 }
 
-/// Runs a handler, whose calls share one last error with the program.
-pub(crate) fn guard(runtime: &Runtime, handler: impl FnOnce() -> Code) -> Code {
-    let before = pending(runtime);
-    IS_AS_THE_VENDOR_LEFT_IT.set(false);
+/// Runs a handler, whose calls share one last error with the program. That was `before`.
+pub(crate) fn guard(runtime: &Runtime, before: Code, handler: impl FnOnce() -> Code) -> Code {
     let code = handler();
-    if IS_AS_THE_VENDOR_LEFT_IT.get() {
-        return code;
-    }
     let now = pending(runtime);
     if code == 0 && now == 0 && before == 0 || code != 0 && now == code {
         return code;

@@ -19,6 +19,7 @@ mod ends;
 mod exec_edits;
 mod execs;
 mod exports;
+mod headroom;
 mod instantiation;
 mod last_error;
 mod layouts;

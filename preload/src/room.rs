@@ -23,16 +23,46 @@ pub(crate) fn allocate_async(call: &ProgramCall, size: u64, stream: Given<RawStr
     call.real()
 }
 
+/// The same outside a handler.
+#[inline]
+pub(crate) fn allocate_async_unguarded(
+    call: &ProgramCall,
+    size: u64,
+    stream: Given<RawStream>,
+) -> Code {
+    let runtime = call.runtime;
+    if runtime.is_cuda() {
+        pass_unguarded(call, size, Some(stream))
+    } else if !runtime.is_serving() || runtime.headroom.covers(runtime, size) {
+        call.real()
+    } else {
+        call.serve(&|| Ok(allocate_async(call, size, stream)))
+    }
+}
+
 /// Makes the real call, which takes at least `needed` bytes of the stream's device or the current one.
 pub(crate) fn pass(call: &ProgramCall, needed: u64, stream: Option<Given<RawStream>>) -> Code {
-    let first = call.real();
-    if first == hip_code::OUT_OF_MEMORY {
-        return retry(call, needed, stream, || call.real());
+    match call.real() {
+        hip_code::OUT_OF_MEMORY => retry(call, needed, stream, || call.real()),
+        code => code,
     }
-    if !call.runtime.is_cuda() {
-        last_error::note_plain_pass();
+}
+
+/// The same outside a handler.
+#[inline]
+pub(crate) fn pass_unguarded(
+    call: &ProgramCall,
+    needed: u64,
+    stream: Option<Given<RawStream>>,
+) -> Code {
+    // A failure would overwrite it, even one that is made good.
+    let unread = last_error::lasting(call.runtime);
+    let code = call.real();
+    call.runtime.headroom.forget();
+    if code != hip_code::OUT_OF_MEMORY {
+        return code;
     }
-    first
+    call.serve_with(|| unread, &|| Ok(retry(call, needed, stream, || call.real())))
 }
 
 /// As [`pass`] on the current device, where `real` makes the real call.

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use crate::arguments::Given;
 use crate::call::watch_for_forks;
 use crate::captures::Captures;
+use crate::headroom::Headroom;
 use crate::served::{ServedContext, ServedExec};
 use crate::settings::{IS_EAGER, SETTINGS, is_checking};
 use crate::{pools, summary};
@@ -40,6 +41,8 @@ pub(crate) struct Runtime {
     /// By device: the least that `UsedMemHigh` may be.
     pub(crate) used_floors: LazyLock<Mutex<HashMap<u32, u64>>>,
     pub(crate) captures: Captures,
+    /// Only HIP has any.
+    pub(crate) headroom: Headroom,
     /// The devices that are left to the vendor. It is held while an allocator is made.
     refused: Mutex<Vec<u32>>,
 }
@@ -56,6 +59,7 @@ impl Runtime {
             decoy_buffers: LazyLock::new(Mutex::default),
             used_floors: LazyLock::new(Mutex::default),
             captures: Captures::new(),
+            headroom: Headroom::new(),
             refused: Mutex::new(Vec::new()),
         }
     }

@@ -17,17 +17,34 @@ pub(crate) fn may_concern_us(runtime: &Runtime) -> bool {
     runtime.has_captures() || runtime.is_serving() || !summary::has(Remark::OutsideCaptures)
 }
 
+/// It runs unguarded.
+#[inline]
 pub(crate) fn allocate(
     call: &ProgramCall,
     out: Out<u64>,
     size: u64,
     pool: Option<Handle>,
     stream: Given<RawStream>,
-) -> Result<Code> {
-    let (runtime, stream) = (call.runtime, call.stream(stream));
+) -> Code {
+    let stream = call.stream(stream);
     if out.is_null() || size == 0 {
-        return call.pass();
+        return call.real();
     }
+    if call.runtime.has_captures() || *IS_EAGER {
+        return call.serve(&|| allocate_if_ours(call, out, size, pool, stream));
+    }
+    summary::remark(Remark::OutsideCaptures);
+    room::allocate_async_unguarded(call, size, stream)
+}
+
+fn allocate_if_ours(
+    call: &ProgramCall,
+    out: Out<u64>,
+    size: u64,
+    pool: Option<Handle>,
+    stream: Given<RawStream>,
+) -> Result<Code> {
+    let runtime = call.runtime;
     let is_captured = runtime.has_captures() && runtime.is_capturing(stream);
     if !is_captured && !*IS_EAGER {
         summary::remark(Remark::OutsideCaptures);

@@ -7,7 +7,6 @@ use graphmem::native::{RawExec, RawGraph, RawNode, RawStream};
 
 use crate::arguments::{Given, In, Out, Site, Unread};
 use crate::layouts::{CudaInstantiateParams, HipInstantiateParams, NodeHeader};
-use crate::summary::{self, Remark};
 use crate::{captures, execs, instantiation, nodes, updates};
 
 exports! { |call, real|
@@ -66,9 +65,6 @@ exports! { |call, real|
 
     [cuGraphUpload cuGraphUpload_ptsz] [hipGraphUpload] (exec: RawExec, stream: Given<RawStream>)
         if call.runtime.is_serving() => execs::upload(call, exec, stream);
-    [cuGraphLaunch cuGraphLaunch_ptsz] [hipGraphLaunch hipGraphLaunch_spt]
-        (exec: RawExec, stream: Given<RawStream>)
-        if call.runtime.is_serving() || !summary::has(Remark::VendorLaunch) => execs::launch(call, exec, stream);
     [cuGraphExecGetFlags] [hipGraphExecGetFlags] (exec: RawExec, out: Out<u64>)
         if call.runtime.is_serving() => execs::get_flags(call, exec, out);
     [cuGraphExecDestroy] [hipGraphExecDestroy] (exec: RawExec)

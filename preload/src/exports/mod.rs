@@ -33,6 +33,7 @@ impl Replaced {
             graphs::REPLACED,
             memory::REPLACED,
             setters::REPLACED,
+            takers::REPLACED,
             transfers::REPLACED,
         ];
         lists.into_iter().flatten().copied()
@@ -68,10 +69,10 @@ impl Replaced {
 
 /// Defines a module for each name, with its [`Replaced`] and its two functions.
 macro_rules! export {
-    ($runtime:ident [$($name:ident)*] $call:ident $real:ident $arguments:tt $concerns:tt $handler:expr) => {
-        $(export!($runtime $name $call $real $arguments $concerns $handler);)*
+    ($runtime:ident [$($name:ident)*] $run:ident $call:ident $real:ident $arguments:tt $concerns:tt $handler:expr) => {
+        $(export!($runtime $name $run $call $real $arguments $concerns $handler);)*
     };
-    ($runtime:ident $name:ident $call:ident $real:ident ($($argument:ident: $type:ty),*)
+    ($runtime:ident $name:ident $run:ident $call:ident $real:ident ($($argument:ident: $type:ty),*)
         [$($concerns:expr)?] $handler:expr) => {
         #[allow(non_snake_case, clippy::too_many_arguments, reason = "it is the vendor's signature")]
         mod $name {
@@ -106,7 +107,7 @@ macro_rules! export {
                 $(if !$call.may_concern_us(|| $concerns) {
                     return forward();
                 })?
-                $call.serve(&|| $handler)
+                $call.$run(&|| $handler)
             }
         }
     };
@@ -117,12 +118,17 @@ macro_rules! export {
 ///
 /// An entry may have a condition, which calls no vendor. Unless it holds, the call is only passed on.
 /// CUDA's names are the driver's symbols, and not the macros of `cuda.h`.
+///
+/// The handlers are run by `ProgramCall::serve`, unless the list starts with another method's name.
 macro_rules! exports {
-    (|$call:ident, $real:ident|
+    (|$call:ident, $real:ident| $($entries:tt)*) => {
+        exports! { serve |$call, $real| $($entries)* }
+    };
+    ($run:ident |$call:ident, $real:ident|
         $([$($cuda:ident)*] [$($hip:ident)*] $arguments:tt $(if $concerns:expr)? => $handler:expr;)*) => {
         $(
-            export!(CUDA [$($cuda)*] $call $real $arguments [$($concerns)?] $handler);
-            export!(HIP [$($hip)*] $call $real $arguments [$($concerns)?] $handler);
+            export!(CUDA [$($cuda)*] $run $call $real $arguments [$($concerns)?] $handler);
+            export!(HIP [$($hip)*] $run $call $real $arguments [$($concerns)?] $handler);
         )*
         pub(super) static REPLACED: &[&super::Replaced] = &[$($(&$cuda::REPLACED,)* $(&$hip::REPLACED,)*)*];
     };
@@ -133,4 +139,5 @@ mod exec_setters;
 mod graphs;
 mod memory;
 mod setters;
+mod takers;
 mod transfers;
