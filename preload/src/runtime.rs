@@ -183,21 +183,29 @@ impl Runtime {
         unsafe { Context { binding, ordinal: 0, handle }.enter(Switch::Always) }.ok()
     }
 
+    /// The allocator of the current context or device, if there is one. It takes one query.
+    pub(crate) fn current_if_served(&self) -> Option<Arc<ServedContext>> {
+        if !self.is_cuda() {
+            let device = self.device()?;
+            return self.find(|it| it.device() == device);
+        }
+        // SAFETY: the output is valid.
+        let handle = output(|out| unsafe { self.binding().current_context(out) }).ok()?;
+        self.find(|it| it.context.handle == handle)
+    }
+
     /// The allocator of the current context or device, made if need be. None leaves it to the vendor.
     pub(crate) fn current(&self) -> Result<Option<Arc<ServedContext>>> {
-        let Ok(context) = Context::current(self.binding()) else { return Ok(None) };
-        let is_its = |it: &ServedContext| {
-            (it.context.ordinal, it.context.handle) == (context.ordinal, context.handle)
-        };
-        if let Some(allocator) = self.find(is_its) {
+        if let Some(allocator) = self.current_if_served() {
             return Ok(Some(allocator));
         }
+        let Ok(context) = Context::current(self.binding()) else { return Ok(None) };
         let (Some(settings), device) = (&*SETTINGS, context.ordinal) else { return Ok(None) };
         let mut refused = self.refused.lock();
         if refused.contains(&device) {
             return Ok(None);
         }
-        if let Some(allocator) = self.find(is_its) {
+        if let Some(allocator) = self.current_if_served() {
             return Ok(Some(allocator));
         }
         watch_for_forks();

@@ -7,6 +7,7 @@ use graphmem::{Alloc, Error, Result};
 use crate::arguments::{Given, Out};
 use crate::call::{Code, ProgramCall};
 use crate::runtime::Runtime;
+use crate::served::ServedContext;
 use crate::settings::IS_EAGER;
 use crate::summary::{self, Remark};
 use crate::{pools, room};
@@ -50,12 +51,10 @@ fn allocate_if_ours(
         summary::remark(Remark::OutsideCaptures);
         return Ok(room::allocate_async(call, size, stream));
     }
-    let entered = runtime.enter_if_unbound(stream);
-    let served = match is_captured {
-        true => in_capture(runtime, size, pool, stream),
-        false => eagerly(runtime, size, pool, stream),
-    };
-    drop(entered);
+    let served = with_allocator(runtime, stream, |allocator| match is_captured {
+        true => in_capture(runtime, allocator, size, pool, stream),
+        false => eagerly(runtime, allocator, size, pool, stream),
+    });
     match served {
         Ok(Some(address)) => {
             out.write(address);
@@ -68,14 +67,26 @@ fn allocate_if_ours(
     Ok(if is_captured { call.real() } else { room::allocate_async(call, size, stream) })
 }
 
-/// None leaves it to the vendor.
+/// Allocates from the thread's context, or if it has none, the stream's. None leaves it to the vendor.
+fn with_allocator(
+    runtime: &Runtime,
+    stream: Given<RawStream>,
+    allocate: impl Fn(&ServedContext) -> Result<Option<u64>>,
+) -> Result<Option<u64>> {
+    if let Some(allocator) = runtime.current_if_served() {
+        return allocate(&allocator);
+    }
+    let _entered = runtime.enter_if_unbound(stream);
+    runtime.current()?.map_or(Ok(None), |allocator| allocate(&allocator))
+}
+
 fn in_capture(
     runtime: &Runtime,
+    allocator: &ServedContext,
     size: u64,
     pool: Option<Handle>,
     stream: Given<RawStream>,
 ) -> Result<Option<u64>> {
-    let Some(allocator) = runtime.current()? else { return Ok(None) };
     let Some(peers) = runtime.relaxed(|| pools::peers(runtime, allocator.device(), pool)) else {
         summary::remark(Remark::OtherMemory);
         return Ok(None);
@@ -85,15 +96,14 @@ fn in_capture(
     unsafe { allocator.malloc_async(stream.raw(), alloc) }.map(Some)
 }
 
-/// As above.
 fn eagerly(
     runtime: &Runtime,
+    allocator: &ServedContext,
     size: u64,
     pool: Option<Handle>,
     stream: Given<RawStream>,
 ) -> Result<Option<u64>> {
-    let Some(allocator) = runtime.current()? else { return Ok(None) };
-    if !pools::is_default(runtime, &allocator, pool) {
+    if !pools::is_default(runtime, allocator, pool) {
         summary::remark(Remark::OtherPool);
         return Ok(None);
     }
@@ -101,24 +111,28 @@ fn eagerly(
     let address = unsafe { allocator.malloc_eager(stream.raw(), size) }?;
     allocator.note_growth();
     if let Some(pool) = &allocator.default_pool {
-        pool.note_growth(&allocator);
+        pool.note_growth(allocator);
     }
     Ok(Some(address))
 }
 
-pub(crate) fn free_async(
-    call: &ProgramCall,
-    address: u64,
-    stream: Given<RawStream>,
-) -> Result<Code> {
+/// It runs unguarded.
+#[inline]
+pub(crate) fn free_async(call: &ProgramCall, address: u64, stream: Given<RawStream>) -> Code {
     let Some(allocator) = call.runtime.owner(address) else { return free_unowned(call, address) };
+    let stream = call.stream(stream).raw();
     // SAFETY: the program gave this stream to the runtime.
-    unsafe { allocator.free_async(call.stream(stream).raw(), address) }.map(|()| 0)
+    call.serve(&|| unsafe { allocator.free_async(stream, address) }.map(|()| 0))
 }
 
-pub(crate) fn free(call: &ProgramCall, address: u64) -> Result<Code> {
-    let runtime = call.runtime;
-    let Some(allocator) = runtime.owner(address) else { return free_unowned(call, address) };
+/// It runs unguarded.
+#[inline]
+pub(crate) fn free(call: &ProgramCall, address: u64) -> Code {
+    let Some(allocator) = call.runtime.owner(address) else { return free_unowned(call, address) };
+    call.serve(&|| free_ours(call.runtime, &allocator, address))
+}
+
+fn free_ours(runtime: &Runtime, allocator: &ServedContext, address: u64) -> Result<Code> {
     // Both vendors refuse any free where a capture forbids one.
     // SAFETY: null may always be freed.
     let allowed = unsafe { runtime.binding().free(0) };
@@ -133,8 +147,8 @@ pub(crate) fn free(call: &ProgramCall, address: u64) -> Result<Code> {
 }
 
 /// The memory of a buffer that has outlived its context stays until the process ends.
-fn free_unowned(call: &ProgramCall, address: u64) -> Result<Code> {
-    if call.runtime.is_orphaned(address) { Ok(0) } else { call.pass() }
+fn free_unowned(call: &ProgramCall, address: u64) -> Code {
+    if call.runtime.is_orphaned(address) { 0 } else { call.real() }
 }
 
 /// Waits for all of a device's streams, by freeing a byte that was allocated while it was current.

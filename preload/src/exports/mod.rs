@@ -30,10 +30,10 @@ impl Replaced {
         let lists = [
             devices::REPLACED,
             exec_setters::REPLACED,
+            frequent::REPLACED,
             graphs::REPLACED,
-            memory::REPLACED,
+            memory_pools::REPLACED,
             setters::REPLACED,
-            takers::REPLACED,
             transfers::REPLACED,
         ];
         lists.into_iter().flatten().copied()
@@ -136,8 +136,8 @@ macro_rules! exports {
 
 mod devices;
 mod exec_setters;
+mod frequent;
 mod graphs;
-mod memory;
+mod memory_pools;
 mod setters;
-mod takers;
 mod transfers;

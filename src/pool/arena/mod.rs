@@ -13,23 +13,27 @@
 //! A free leaves its spans held, so the next allocation there visits none of them. Spans that lie
 //! wholly in a hole are let go only when somebody asks for memory.
 
+mod buffers;
 mod hazards;
 mod holes;
 mod recent;
 mod search;
+mod sorted;
 mod spans;
 mod validate;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::buffers::Buffers;
+pub(crate) use self::buffers::EagerBuffer;
 use self::hazards::Hazards;
 use self::holes::Holes;
 use self::recent::RecentFree;
 pub(crate) use self::search::Search;
+use self::sorted::SortedMap;
 use self::spans::Spans;
-use super::fences::{Fence, Fences, Queue};
+use super::fences::{Fence, Queue};
 use crate::{Error, Result};
 
 /// Eager buffers are aligned and padded to this, as a graph's are.
@@ -63,34 +67,12 @@ pub(crate) struct Place {
 }
 
 #[derive(Default)]
-pub(crate) struct EagerBuffer {
-    pub(crate) size: u64,
-    pub(crate) label: Option<Arc<str>>,
-    /// None if it is another process's memory.
-    pub(crate) region: Option<Region>,
-    /// After the work that the pool was told uses it.
-    pub(crate) visits: Fences,
-    /// Threads that are enqueueing such work, which `visits` does not yet cover.
-    visitors: usize,
-    /// The id of the stream that allocated it.
-    stream: Option<u64>,
-    /// The arena's count of holes made, when it was placed.
-    holes_before: u64,
-    /// After the last free here, if that never became a hazard.
-    last_free: Fence,
-    /// It is one of the recent frees.
-    is_freed: bool,
-}
-
-#[derive(Default)]
 pub(crate) struct Arena<B> {
     /// By base.
-    regions: BTreeMap<u64, Region>,
-    /// By address.
-    buffers: BTreeMap<u64, EagerBuffer>,
+    regions: SortedMap<u64, Region>,
+    buffers: Buffers,
     /// Oldest first.
     recent_frees: Vec<RecentFree>,
-    spare_fence: Option<Fence>,
     holes: Holes,
     holes_made: u64,
     hazards: Hazards,
@@ -110,7 +92,7 @@ impl<B: Copy> Arena<B> {
 
     /// Whether `address` is in one of its regions, or in an imported buffer.
     pub(crate) fn contains(&self, address: u64) -> bool {
-        let region = self.regions.range(..=address).next_back();
+        let region = self.regions.at_or_below(address);
         region.is_some_and(|(_, region)| address < region.end) || self.buffer_at(address).is_some()
     }
 
@@ -165,7 +147,7 @@ impl<B: Copy> Arena<B> {
 
     /// The buffer that contains `address`, with its start.
     pub(crate) fn buffer_at(&self, address: u64) -> Option<(u64, &EagerBuffer)> {
-        let (&start, buffer) = self.buffers.range(..=address).next_back()?;
+        let (start, buffer) = self.buffers.at_or_below(address)?;
         (address - start < buffer.size && !buffer.is_freed).then_some((start, buffer))
     }
 
@@ -181,26 +163,29 @@ impl<B: Copy> Arena<B> {
     }
 
     pub(crate) fn buffers(&self) -> impl Iterator<Item = (u64, &EagerBuffer)> {
-        self.buffers.iter().map(|(&start, buffer)| (start, buffer)).filter(|it| !it.1.is_freed)
+        self.buffers.iter().filter(|(_, buffer)| !buffer.is_freed)
     }
 
     /// As [`Self::free`], and its addresses are a hole at once.
     pub(crate) fn remove_buffer(&mut self, start: u64, fence: Fence) {
-        let mut buffer = self.buffers.remove(&start).expect("the buffer was found");
+        let buffer = self.buffers.remove(start).expect("the buffer was found");
         let Some(region) = buffer.region else { return };
         if !buffer.is_freed {
             self.live_bytes -= buffer.size;
         }
         let bytes = start..start + buffer.size.next_multiple_of(ALIGNMENT);
-        buffer.visits.add(&buffer.last_free);
-        buffer.visits.add(&fence);
-        self.hazards.add(bytes.clone(), buffer.visits);
+        for visit in buffer.visits.iter() {
+            self.hazards.add(&bytes, visit.clone());
+        }
+        self.hazards.add(&bytes, buffer.last_free);
+        self.hazards.add(&bytes, fence);
         self.give_back(Place { bytes, region });
     }
 
     /// The fences after the work of earlier buffers where this one lies.
     pub(crate) fn work_before(&self, buffer: &Range<u64>) -> impl Iterator<Item = &Fence> {
-        self.hazards.on(buffer).chain([&self.buffers[&buffer.start].last_free])
+        let (_, record) = self.buffer_at(buffer.start).expect("the buffer was found");
+        self.hazards.on(buffer).chain([&record.last_free])
     }
 
     pub(crate) fn hazards(&self) -> &Hazards {
@@ -230,12 +215,6 @@ impl<B: Copy> Arena<B> {
     }
 
     fn visited(&mut self, start: u64) -> &mut EagerBuffer {
-        self.buffers.get_mut(&start).expect("a buffer outlasts its visitors")
-    }
-}
-
-impl EagerBuffer {
-    pub(crate) fn has_visitors(&self) -> bool {
-        self.visitors > 0
+        self.buffers.get_mut(start).expect("a buffer outlasts its visitors")
     }
 }

@@ -1,7 +1,7 @@
 //! The latest frees, which stay out of the holes until a request of another size comes.
 //!
 //! A loop frees and allocates the same few sizes on one stream. It then changes none of the arena's
-//! trees, and gets the same addresses back. Only a buffer that is younger than every hole is kept
+//! lists, and gets the same addresses back. Only a buffer that is younger than every hole is kept
 //! so, since its place is still the best fit. Keeping older ones too costs a training step 1%.
 
 use super::{ALIGNMENT, Arena, EagerBuffer, Zone};
@@ -25,7 +25,7 @@ impl<B: Copy> Arena<B> {
         if self.recent_frees.len() == MOST_RECENT_FREES {
             self.merge_recent_frees();
         }
-        let buffer = self.buffers.get_mut(&start).expect("the buffer was found");
+        let buffer = self.buffers.get_mut(start).expect("the buffer was found");
         let is_young = buffer.holes_before == self.holes_made;
         let Some(recent) = buffer.as_recent_free(start, queue).filter(|_| is_young) else {
             self.merge_recent_frees();
@@ -34,7 +34,7 @@ impl<B: Copy> Arena<B> {
         buffer.is_freed = true;
         self.live_bytes -= buffer.size;
         // The new fence follows the old one on its stream.
-        self.spare_fence = Some(std::mem::replace(&mut buffer.last_free, fence));
+        self.hazards.recycle(std::mem::replace(&mut buffer.last_free, fence));
         self.recent_frees.push(recent);
     }
 
@@ -50,21 +50,16 @@ impl<B: Copy> Arena<B> {
         let index = self.recent_frees.iter().rposition(is_wanted)?;
         let start = self.recent_frees.remove(index).start;
         self.count_live(size);
-        let buffer = self.buffers.get_mut(&start).expect("a recent free is still listed");
+        let buffer = self.buffers.get_mut(start).expect("a recent free is still listed");
         (buffer.size, buffer.is_freed) = (size, false);
         Some((start, buffer))
     }
 
     /// Turns them into holes. Until then, no search for a place or for empty spans sees them.
-    pub(crate) fn merge_recent_frees(&mut self) {
+    pub(super) fn merge_recent_frees(&mut self) {
         while let Some(recent) = self.recent_frees.pop() {
             self.remove_buffer(recent.start, Fence::default());
         }
-    }
-
-    /// A fence that the arena no longer needs, so that a warm free allocates nothing.
-    pub(crate) fn take_spare_fence(&mut self) -> Option<Fence> {
-        self.spare_fence.take()
     }
 }
 

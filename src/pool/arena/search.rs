@@ -27,6 +27,12 @@ impl Search {
 }
 
 impl<B: Copy> Arena<B> {
+    /// Brings the books up to date for a search by `queue`.
+    pub(crate) fn prepare_search(&mut self, queue: Queue) {
+        self.merge_recent_frees();
+        self.hazards.show_to(queue);
+    }
+
     /// The best fit.
     pub(crate) fn find_place(&self, search: &mut Search, proofs: &Proofs) -> Option<Place> {
         let mut holes = self.holes.at_least(search.zone, search.size);
@@ -41,7 +47,7 @@ impl<B: Copy> Arena<B> {
                 return Some(place);
             }
         }
-        self.place_in(holes.next_back()?, search, proofs)
+        self.place_in(self.holes.largest(search.zone)?, search, proofs)
     }
 
     /// The place that needs the least more memory, whoever may still be using it.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rangemap::RangeSet;
 
 use super::{Arena, Place, Region, Zone};
-use crate::pool::fences::Fences;
+use crate::pool::fences::{Fences, Queue};
 
 /// Beyond this many, the next search for empty spans looks at them all.
 const MOST_NEW_HOLES: usize = 256;
@@ -73,7 +73,8 @@ impl<B: Copy> Arena<B> {
     }
 
     pub(crate) fn span_at(&self, address: u64) -> Option<B> {
-        self.spans.touching(address..address + 1).next().map(|(_, name)| name)
+        let (_, &(end, name)) = self.spans.by_start.range(..=address).next_back()?;
+        (address < end).then_some(name)
     }
 
     /// The place's pages that have no span.
@@ -86,6 +87,13 @@ impl<B: Copy> Arena<B> {
     /// The place's spans that are not held.
     pub(crate) fn spans_to_hold(&self, place: &Place) -> Vec<(Range<u64>, B)> {
         self.spans.touching(place.bytes.clone()).filter(|(pages, _)| !self.is_held(pages)).collect()
+    }
+
+    /// The first of the place's bytes that is not held.
+    pub(crate) fn first_unheld(&self, place: &Place) -> Option<u64> {
+        let held_to =
+            self.spans.held.get(&place.bytes.start).map_or(place.bytes.start, |it| it.end);
+        (held_to < place.bytes.end).then_some(held_to)
     }
 
     /// How much more memory the arena must hold for a buffer to lie at the place.
@@ -104,9 +112,14 @@ impl<B: Copy> Arena<B> {
         self.spans.held.insert(pages);
     }
 
+    /// Spans there may have been held for a buffer that has not come.
+    pub(crate) fn note_unused(&mut self, place: Place) {
+        self.spans.note_new_hole(place.bytes);
+    }
+
     /// Stops holding the spans that lie wholly in holes. Returns each, with the fences after its work.
     pub(crate) fn let_go_of_empty_spans(&mut self) -> Vec<(B, Fences)> {
-        self.merge_recent_frees();
+        self.prepare_search(Queue::CALLER);
         let mut let_go = Vec::new();
         while let Some(bytes) = self.spans.new_holes.pop() {
             for (pages, name) in self.spans.touching(bytes).collect::<Vec<_>>() {
@@ -168,7 +181,7 @@ impl<B: Copy> Arena<B> {
         }
         for region in &unused {
             self.holes.remove(&(region.base..region.end));
-            self.regions.remove(&region.base);
+            self.regions.remove(region.base);
         }
         unused
     }

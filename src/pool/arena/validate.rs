@@ -15,8 +15,8 @@ impl<B: Copy> Arena<B> {
         let mut recent: Vec<_> = self.recent_frees.iter().map(|it| it.start).collect();
         recent.sort_unstable();
         let freed = self.buffers.iter().filter(|(_, buffer)| buffer.is_freed);
-        require!(freed.map(|(start, _)| start).eq(&recent), "the recent frees are mislisted");
-        for (&start, buffer) in &self.buffers {
+        require!(freed.map(|(start, _)| start).eq(recent), "the recent frees are mislisted");
+        for (start, buffer) in self.buffers.iter() {
             let Some(region) = buffer.region else { continue };
             let bytes = start..start + buffer.size.next_multiple_of(ALIGNMENT);
             require!(self.is_held(&bytes), "the eager buffer at {start:#x} is not held");
@@ -27,11 +27,11 @@ impl<B: Copy> Arena<B> {
         for (bytes, region) in places {
             require!(end <= bytes.start, "{bytes:#x?} overlaps another buffer or hole");
             let is_inside = region.base <= bytes.start && bytes.end <= region.end;
-            let is_known = self.regions.get(&region.base) == Some(&region);
+            let is_known = self.regions.get(region.base) == Some(region);
             require!(is_inside && is_known, "{bytes:#x?} lies in no region");
             end = bytes.end;
         }
-        let visitors: usize = self.buffers.values().map(|buffer| buffer.visitors).sum();
+        let visitors: usize = self.buffers.iter().map(|(_, buffer)| buffer.visitors).sum();
         require!(visitors == self.visitors, "the arena's visitors are miscounted");
         let own = self.buffers().filter(|(_, buffer)| buffer.region.is_some());
         let live_bytes: u64 = own.map(|(_, buffer)| buffer.size).sum();

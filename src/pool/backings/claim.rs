@@ -5,8 +5,8 @@ use super::request::{LeasePurpose, Setback};
 use super::visit::Visits;
 use super::{BackingKey, EscapeId, LeaseRequest};
 use crate::Error;
-use crate::pool::PoolState;
 use crate::pool::fences::{Fence, Fences};
+use crate::pool::{LaunchOptions, PoolState, Queue};
 use crate::sync::{self, Safeguard};
 
 /// The backings that one thread has claimed, and what it must do before it enqueues its work.
@@ -85,6 +85,19 @@ impl PoolState {
             self.arena.begin_visit(bytes.start);
         }
         Ok(())
+    }
+
+    /// Holds a span in this one step, if its chunks are under it and need no poll. The pool is awake.
+    pub(crate) fn hold_at_once(&mut self, span: BackingKey, queue: Queue) -> bool {
+        let request = LeaseRequest::new(LeasePurpose::Hold(span), queue, LaunchOptions::new());
+        let mut claim = Claim::new(request.purpose);
+        if self.check_turn(&request).and_then(|()| self.try_claim(&request, &mut claim)).is_err() {
+            return false;
+        }
+        assert!(claim.remap.is_none(), "with no poll, only a mapped backing gets its chunks");
+        self.commit_hold(span);
+        self.end_claim(&claim);
+        true
     }
 
     fn check_launchable(&self, key: BackingKey, request: &LeaseRequest<'_>) -> Result<(), Setback> {

@@ -76,17 +76,7 @@ impl<'a> Lease<'a> {
         queue: Queue,
         options: LaunchOptions<'r>,
     ) -> (Self, LeaseRequest<'r>) {
-        let request = LeaseRequest {
-            purpose,
-            queue,
-            options,
-            driver_limit: None,
-            polled: false,
-            patient: true,
-            patient_since: None,
-            queue_has_finished: false,
-            has_turn: false,
-        };
+        let request = LeaseRequest::new(purpose, queue, options);
         (Self { pool, claim: Claim::new(purpose), stage: LeaseStage::Unclaimed }, request)
     }
 

@@ -109,6 +109,22 @@ struct LeaseRequest<'a> {
     has_turn: bool,
 }
 
+impl<'a> LeaseRequest<'a> {
+    fn new(purpose: LeasePurpose, queue: Queue, options: LaunchOptions<'a>) -> Self {
+        Self {
+            purpose,
+            queue,
+            options,
+            driver_limit: None,
+            polled: false,
+            patient: true,
+            patient_since: None,
+            queue_has_finished: false,
+            has_turn: false,
+        }
+    }
+}
+
 /// What a backing is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {

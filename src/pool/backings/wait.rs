@@ -145,7 +145,7 @@ impl PoolState {
     }
 
     /// While another has the turn, only work that cannot take memory goes ahead.
-    fn check_turn(&self, request: &LeaseRequest<'_>) -> Result<(), Setback> {
+    pub(super) fn check_turn(&self, request: &LeaseRequest<'_>) -> Result<(), Setback> {
         let competes = |key| {
             let record = &self.backings[key];
             !record.layout.pieces().is_empty() && !record.status.is_anchored()

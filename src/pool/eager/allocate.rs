@@ -65,12 +65,12 @@ impl Pool {
             drop(pool.poll_hazards(state)?);
             state = pool.lock_awake()?;
         }
-        state.arena.merge_recent_frees();
+        state.arena.prepare_search(queue);
         let Some(place) = state.warm_place(queue, &request) else {
             drop(state);
             return self.grow(queue, &request)?.settle(queue, request);
         };
-        if state.arena.hazards().on(&place.bytes).all(|fence| queue.follows(fence)) {
+        if state.arena.hazards().precede(queue, &place.bytes) {
             state.arena.take_place(&place);
             return Ok(state.add_eager_buffer(place, queue, request));
         }
@@ -79,7 +79,7 @@ impl Pool {
 }
 
 impl PoolState {
-    /// The request's place, if the arena holds all the memory there.
+    /// The request's place, if the arena holds all the memory there, or can have it back at once.
     fn warm_place(&mut self, queue: Queue, request: &EagerRequest) -> Option<Place> {
         let zone = request.zone(self.page_size);
         if zone == Zone::Private {
@@ -88,7 +88,17 @@ impl PoolState {
         let mut search = request.search(zone, queue);
         let place = self.arena.find_place_quickly(&mut search, &self.proofs);
         self.arena.hazards_mut().note_passed_over(search.passed_over);
-        place.filter(|place| self.arena.is_held(&place.bytes))
+        let place = place?;
+        while let Some(address) = self.arena.first_unheld(&place) {
+            // A poll may show a better place, and a thread that grows the arena may be after this span.
+            let may_retake = search.passed_over == 0 && !self.arena_is_growing;
+            let span = self.arena.span_at(address).filter(|_| may_retake);
+            if !span.is_some_and(|span| self.hold_at_once(span, queue)) {
+                self.arena.note_unused(place);
+                return None;
+            }
+        }
+        Some(place)
     }
 
     /// The place of a whole buffer of as many pages that has been freed. Its chunk can have no other.

@@ -10,7 +10,10 @@ impl SharedPool {
     /// Frees the buffer at `address`, if that is the arena's. No stream and no thread waits for any work.
     pub(crate) fn free_if_eager(&self, queue: Queue, address: u64) -> Option<Result<()>> {
         let mut state = self.lock();
-        let spare = state.arena.contains(address).then(|| state.arena.take_spare_fence())?;
+        if !state.arena.contains(address) {
+            return None;
+        }
+        let spare = state.arena.hazards_mut().take_spare_fence();
         drop(state);
         Some(self.free_eager(queue, address, spare))
     }
@@ -23,8 +26,14 @@ impl SharedPool {
             state = self.wait_for_change(state);
         }
         state.arena.free(address, queue, fence);
+        // The buffer is freed, so this call has not failed even if a poll does.
+        if let Some(fence) = state.arena.hazards().backlog_to_poll() {
+            drop(state);
+            let _ = fence.poll();
+            state = self.lock();
+            state.arena.hazards_mut().shorten_backlog(&fence);
+        }
         if state.arena.hazards().are_due_for_pruning() {
-            // The buffer is freed, so this call has not failed.
             drop(self.poll_hazards(state));
         }
         Ok(())

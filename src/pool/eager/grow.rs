@@ -94,7 +94,7 @@ impl Growth<'_> {
         let (size, page_size) = (self.request.padded_size(), self.pool.page_size());
         let zone = self.request.zone(page_size);
         let mut state = pool.lock_awake()?;
-        state.arena.merge_recent_frees();
+        state.arena.prepare_search(self.queue);
         let place = match (zone, aim) {
             (Zone::Private, _) => None,
             (_, Aim::LeastMemory) => {

@@ -91,6 +91,15 @@ impl Fence {
         is_over
     }
 
+    /// As [`Self::has_passed`], with what is known of a later fence taken into account.
+    pub(crate) fn is_proved_by(&self, later: &Self) -> bool {
+        self.has_passed() || (later.has_passed() && later.covers(self))
+    }
+
+    pub(crate) fn stream_id(&self) -> Option<u64> {
+        self.0.as_ref().and_then(|point| point.stream)
+    }
+
     pub(crate) fn stream_name(&self) -> StreamName {
         self.0.as_ref().map_or(Queue::CALLER.name(), |it| StreamName::of(it.handle, it.stream))
     }

@@ -1,18 +1,13 @@
-//! Frees, and the vendor's memory pools.
+//! The vendor's memory pools.
 
 use std::ffi::c_uint;
 
 use graphmem::driver::{Handle, PoolProperties};
-use graphmem::native::RawStream;
 
-use crate::arguments::{Given, In, Out, Unread};
-use crate::{pools, streams};
+use crate::arguments::{In, Out, Unread};
+use crate::pools;
 
 exports! { |call, real|
-    [cuMemFreeAsync cuMemFreeAsync_ptsz] [hipFreeAsync] (address: u64, stream: Given<RawStream>)
-        if call.runtime.owns(address) || call.runtime.is_orphaned(address) => streams::free_async(call, address, stream);
-    [cuMemFree_v2] [hipFree] (address: u64) if call.runtime.owns(address) || call.runtime.is_orphaned(address) => streams::free(call, address);
-
     [cuMemPoolCreate] [hipMemPoolCreate] (out: Out<Handle>, properties: In<PoolProperties>)
         => pools::create(call, out, properties);
     [cuMemPoolDestroy] [hipMemPoolDestroy] (pool: Handle) => pools::destroy(call, pool);

@@ -1,6 +1,6 @@
-//! Allocations and launches, which may take the device's memory.
+//! Allocations, frees and launches.
 //!
-//! Most are the vendor's, and need a handler only if that memory runs short. So each decides for itself.
+//! A program makes many, and most may be the vendor's. So each calls for a handler only if it needs one.
 
 use std::ffi::c_uint;
 
@@ -18,6 +18,9 @@ exports! { unguarded |call, real|
     [cuMemAllocFromPoolAsync cuMemAllocFromPoolAsync_ptsz] [hipMallocFromPoolAsync]
         (out: Out<u64>, size: u64, pool: Handle, stream: Given<RawStream>)
         if streams::may_concern_us(call.runtime) => streams::allocate(call, out, size, Some(pool), stream);
+    [cuMemFreeAsync cuMemFreeAsync_ptsz] [hipFreeAsync] (address: u64, stream: Given<RawStream>)
+        if call.runtime.is_serving() => streams::free_async(call, address, stream);
+    [cuMemFree_v2] [hipFree] (address: u64) if call.runtime.is_serving() => streams::free(call, address);
     [cuGraphLaunch cuGraphLaunch_ptsz] [hipGraphLaunch hipGraphLaunch_spt]
         (exec: RawExec, stream: Given<RawStream>)
         if call.runtime.is_serving() || !summary::has(Remark::VendorLaunch) => execs::launch(call, exec, stream);
