@@ -55,6 +55,15 @@ impl Context {
         Ok(Self { binding, ordinal, handle })
     }
 
+    /// Whether it is a context of CUDA's, and the calling thread's.
+    pub(crate) fn is_current_on_cuda(self) -> bool {
+        let mut current = 0;
+        // SAFETY: the output is valid.
+        self.binding.api == Api::CudaDriver
+            && unsafe { self.binding.current_context(&mut current) }.is_ok()
+            && current == self.handle
+    }
+
     /// Readies the thread for calls, until the result is dropped. Its capture mode becomes relaxed:
     /// otherwise a call such as an event query would ruin another thread's global capture.
     ///

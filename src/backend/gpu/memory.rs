@@ -96,7 +96,9 @@ unsafe impl<V: Vendor> VirtualMemory for Gpu<V> {
     }
 
     unsafe fn record_event(&self, event: RawEvent, stream: RawStream) -> Result<()> {
-        let _entered = self.enter()?;
+        // Every eager free comes here, and no capture mode of CUDA's forbids this call.
+        let is_ready = self.vendor.context().is_current_on_cuda();
+        let _entered = if is_ready { None } else { Some(self.enter()?) };
         // SAFETY: both handles are live.
         unsafe { self.vendor.record_event(event.0, stream.0) }
     }

@@ -15,8 +15,10 @@ use crate::pool::fences::{Fence, Fences, Proofs, Queue};
 /// Each hazard has an event, so they are pruned whenever their number has doubled, from this on.
 const FEW_HAZARDS: usize = 64;
 
-/// At twice this length, one poll decides about the older half of the backlog.
-const SHORT_BACKLOG: usize = 32;
+/// One poll, which costs as much as several frees, cuts a long backlog short. The latest frees are
+/// left, since their work is seldom over.
+const LONG_BACKLOG: usize = 96;
+const SHORT_BACKLOG: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Hazards {
@@ -100,7 +102,7 @@ impl Hazards {
 
     /// The fence to poll before [`Self::shorten_backlog`], if that is due.
     pub(crate) fn backlog_to_poll(&self) -> Option<Fence> {
-        let is_long = self.backlog.len() >= 2 * SHORT_BACKLOG;
+        let is_long = self.backlog.len() >= LONG_BACKLOG;
         is_long.then(|| self.backlog[self.backlog.len() - SHORT_BACKLOG - 1].1.clone())
     }
 
@@ -123,7 +125,7 @@ impl Hazards {
 
     /// Keeps a fence for its event, which a later free may record again.
     pub(super) fn recycle(&mut self, fence: Fence) {
-        if fence.stream_id().is_some() && self.spare.len() < SHORT_BACKLOG {
+        if fence.stream_id().is_some() && self.spare.len() < LONG_BACKLOG {
             self.spare.push(fence);
         }
     }
