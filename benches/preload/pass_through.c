@@ -1,5 +1,6 @@
 // What the preload library adds to a call that it passes on, as a Markdown table of nanoseconds.
-// Each call is timed through the library and past it, in turn, in one process. It needs no toolkit.
+// Each call is timed through the library and past it, in turn, in one process, and the figure is the
+// median of the differences. It needs no toolkit.
 //
 // Usage: LD_PRELOAD=libgraphmem_preload.so pass_through libcuda.so.1|libamdhip64.so.N
 #define _GNU_SOURCE
@@ -34,7 +35,7 @@ struct Case {
 };
 
 static double nanoseconds_each(const Call way[2], const struct Case* it) {
-  enum { kRounds = 500 };
+  enum { kRounds = 100 };
   const Word* const words = it->arguments;
   struct timespec start, end;
   clock_gettime(CLOCK_MONOTONIC, &start);
@@ -44,6 +45,15 @@ static double nanoseconds_each(const Call way[2], const struct Case* it) {
   }
   clock_gettime(CLOCK_MONOTONIC, &end);
   return ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / kRounds / (1 + it->frees);
+}
+
+static int ascending(const void* a, const void* b) {
+  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
+}
+
+static double median(double* values, size_t count) {
+  qsort(values, count, sizeof *values, ascending);
+  return values[count / 2];
 }
 
 // The vendor has as little to do as can be, so that its own time does not hide ours.
@@ -56,6 +66,7 @@ static void measure_all(const char* state, Word stream, Word plain) {
       {"cuMemAlloc_v2", "hipMalloc", {(Word)&out, 0}, 0},
       {"cuMemFree_v2", "hipFree", {0}, 0},
       {"cuGraphLaunch", "hipGraphLaunch", {0, stream}, 0},
+      {"cuMemAllocFromPoolAsync", "hipMallocFromPoolAsync", {(Word)&out, 512, 0, stream}, 0},
       {"cuMemAllocAsync", "hipMallocAsync", {(Word)&out, 512, stream}, 1},
   };
   const char* const free = is_cuda ? "cuMemFreeAsync" : "hipFreeAsync";
@@ -65,13 +76,17 @@ static void measure_all(const char* state, Word stream, Word plain) {
         {seen(name, name), seen(free, free)},
         {(Call)unseen_function(library_name, name), (Call)unseen_function(library_name, free)},
     };
-    double least[] = {1e9, 1e9};
-    for (int round = 0; round < 100; round++) {
-      const double time = nanoseconds_each(ways[round % 2], it);
-      if (time < least[round % 2]) least[round % 2] = time;
+    enum { kTurns = 1001 };
+    double theirs[kTurns], added[kTurns];
+    for (int turn = 0; turn < kTurns; turn++) {
+      double times[2];
+      times[turn % 2] = nanoseconds_each(ways[turn % 2], it);
+      times[1 - turn % 2] = nanoseconds_each(ways[1 - turn % 2], it);
+      theirs[turn] = times[1];
+      added[turn] = times[0] - times[1];
     }
-    printf("| %s | `%s`%s | %.0f | %+.0f |\n", state, name, it->frees ? " and its free, each" : "", least[1],
-           least[0] - least[1]);
+    printf("| %s | `%s`%s | %.0f | %+.0f |\n", state, name, it->frees ? " and its free, each" : "",
+           median(theirs, kTurns), median(added, kTurns));
   }
 }
 

@@ -63,7 +63,7 @@ impl ProgramCall<'_> {
     /// Runs a function that makes the real call or calls [`Self::serve`], and that cannot fail.
     #[inline]
     pub(crate) fn unguarded(&self, decide: &impl Fn() -> Code) -> Code {
-        if IS_INSIDE.get() { self.real() } else { decide() }
+        decide()
     }
 
     /// Gives the handler's answer, or the code of its error.
@@ -102,6 +102,7 @@ impl ProgramCall<'_> {
     }
 
     /// Makes the real call.
+    #[inline]
     pub(crate) fn real(&self) -> Code {
         (self.forward)()
     }

@@ -16,8 +16,7 @@ static REFERENCES: Mutex<BTreeMap<u32, usize>> = Mutex::new(BTreeMap::new());
 
 /// Drops the allocators that are ending, with their execs.
 fn end(runtime: &Runtime, is_ending: impl Fn(&ServedContext) -> bool) {
-    let execs: Vec<_> =
-        runtime.execs.write().extract_if(|_, it| is_ending(&it.allocator)).collect();
+    let execs = runtime.execs.remove_all(&is_ending);
     let ended: Vec<_> = runtime.allocators.write().extract_if(.., |it| is_ending(it)).collect();
     for allocator in &ended {
         runtime.decoy_buffers.lock().remove(&allocator.device());

@@ -43,7 +43,7 @@ impl ExecEdit<'_> {
     /// Makes the real call on the exec and the node that the vendor knows. `ready` comes just before
     /// it, and what that returns is kept until after.
     fn pass_while<T>(&self, effect: Effect, ready: impl FnOnce() -> Result<T>) -> Result<Code> {
-        let Some(served) = self.runtime.exec(self.exec) else {
+        let Some(served) = self.runtime.execs.get(self.exec) else {
             let _kept = ready()?;
             return Ok((self.forward)(self.exec, self.node));
         };
@@ -63,7 +63,7 @@ impl ExecEdit<'_> {
     }
 
     fn is_served(&self) -> bool {
-        self.runtime.exec(self.exec).is_some()
+        self.runtime.execs.get(self.exec).is_some()
     }
 
     pub(crate) fn set_enabled(&self, is_enabled: bool) -> Result<Code> {

@@ -1,7 +1,5 @@
 //! Launching, uploading and destroying execs.
 
-use std::sync::Arc;
-
 use graphmem::Result;
 use graphmem::native::{Allocator, RawExec, RawStream};
 
@@ -12,9 +10,9 @@ use crate::served::ServedExec;
 use crate::summary::{self, Remark};
 
 /// It runs unguarded.
-#[inline]
+#[inline(always)]
 pub(crate) fn launch(call: &ProgramCall, exec: RawExec, stream: Given<RawStream>) -> Code {
-    if let Some(served) = call.runtime.exec(exec) {
+    if let Some(served) = call.runtime.execs.get(exec) {
         return call.serve(&|| launch_ours(&served, call.stream(stream)));
     }
     summary::remark(Remark::VendorLaunch);
@@ -35,7 +33,7 @@ fn launch_ours(served: &ServedExec, stream: Given<RawStream>) -> Result<Code> {
 }
 
 pub(crate) fn upload(call: &ProgramCall, exec: RawExec, stream: Given<RawStream>) -> Result<Code> {
-    let Some(served) = call.runtime.exec(exec) else {
+    let Some(served) = call.runtime.execs.get(exec) else {
         return Ok(room::pass(call, 0, None));
     };
     // SAFETY: the program gave this stream to the runtime.
@@ -45,7 +43,7 @@ pub(crate) fn upload(call: &ProgramCall, exec: RawExec, stream: Given<RawStream>
 }
 
 pub(crate) fn get_flags(call: &ProgramCall, exec: RawExec, out: Out<u64>) -> Result<Code> {
-    match call.runtime.exec(exec) {
+    match call.runtime.execs.get(exec) {
         Some(served) if !out.is_null() => {
             out.write(served.flags);
             Ok(0)
@@ -55,14 +53,9 @@ pub(crate) fn get_flags(call: &ProgramCall, exec: RawExec, out: Out<u64>) -> Res
 }
 
 pub(crate) fn destroy(call: &ProgramCall, exec: RawExec) -> Result<Code> {
-    let mut execs = call.runtime.execs.write();
-    let Some(served) = execs.remove(&exec) else {
-        drop(execs);
-        return call.pass();
-    };
+    let Some(served) = call.runtime.execs.remove(exec) else { return call.pass() };
     let allocator = served.allocator.clone();
-    let is_last = !execs.values().any(|other| Arc::ptr_eq(&other.allocator, &allocator));
-    drop(execs);
+    let is_last = !call.runtime.execs.has_any_of(&allocator);
     // A decoy is the vendor's own exec.
     let code = if served.decoy.is_some() { call.runtime.relaxed(|| call.real()) } else { 0 };
     drop(served);

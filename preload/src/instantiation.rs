@@ -98,7 +98,7 @@ fn leave_to_vendor(call: &ProgramCall, wanted: &Wanted) -> Code {
     if code == 0
         && let Some(handle) = wanted.out.read()
     {
-        let displaced = call.runtime.execs.write().remove(&handle);
+        let displaced = call.runtime.execs.remove(handle);
         discard_displaced(displaced);
     }
     code
@@ -129,7 +129,7 @@ fn make(call: &ProgramCall, allocator: Arc<ServedContext>, wanted: &Wanted) -> R
     out.write(handle);
     summary::note_graph();
     let served = ServedExec { exec: RwLock::new(exec), allocator, flags, decoy };
-    let displaced = call.runtime.execs.write().insert(handle, Arc::new(served));
+    let displaced = call.runtime.execs.insert(handle, served);
     discard_displaced(displaced);
     Ok(())
 }

@@ -35,7 +35,7 @@ pub(crate) fn peek(call: &ProgramCall) -> Result<Code> {
 }
 
 /// The runtime's own.
-#[inline]
+#[inline(always)]
 pub(crate) fn pending(runtime: &Runtime) -> Code {
     // SAFETY: it takes no arguments.
     unsafe { runtime.binding().peek_at_last_error() }.code
@@ -59,7 +59,7 @@ pub(crate) fn refuse(runtime: &Runtime, code: Code) -> Code {
 }
 
 /// The error that must outlast a call which succeeds, or zero.
-#[inline]
+#[inline(always)]
 pub(crate) fn lasting(runtime: &Runtime) -> Code {
     static IS_STICKY: OnceLock<bool> = OnceLock::new();
     let is_sticky = || *IS_STICKY.get_or_init(|| runtime.version() >= FIRST_STICKY_HIP);

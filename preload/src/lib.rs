@@ -17,6 +17,7 @@ mod decoy;
 mod edits;
 mod ends;
 mod exec_edits;
+mod exec_table;
 mod execs;
 mod exports;
 mod headroom;

@@ -49,7 +49,7 @@ pub(crate) fn pass(call: &ProgramCall, needed: u64, stream: Option<Given<RawStre
 }
 
 /// The same outside a handler.
-#[inline]
+#[inline(always)]
 pub(crate) fn pass_unguarded(
     call: &ProgramCall,
     needed: u64,
@@ -62,6 +62,16 @@ pub(crate) fn pass_unguarded(
     if code != hip_code::OUT_OF_MEMORY {
         return code;
     }
+    retry_guarded(call, unread, needed, stream)
+}
+
+#[cold]
+fn retry_guarded(
+    call: &ProgramCall,
+    unread: Code,
+    needed: u64,
+    stream: Option<Given<RawStream>>,
+) -> Code {
     call.serve_with(|| unread, &|| Ok(retry(call, needed, stream, || call.real())))
 }
 

@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use graphmem::driver::{Api, Binding, CAPTURE_MODE_RELAXED, Context, Entered, Switch, output};
-use graphmem::native::{RawExec, RawStream};
+use graphmem::native::RawStream;
 use graphmem::{BackendKind, Error, Result};
 use parking_lot::{Mutex, RwLock};
-use rustc_hash::FxHashMap;
 
 use crate::arguments::Given;
 use crate::call::watch_for_forks;
 use crate::captures::Captures;
+use crate::exec_table::ExecTable;
 use crate::headroom::Headroom;
-use crate::served::{ServedContext, ServedExec};
+use crate::served::ServedContext;
 use crate::settings::{IS_EAGER, SETTINGS, is_checking};
 use crate::{pools, summary};
 
@@ -32,8 +32,7 @@ pub(crate) struct Runtime {
     pub(crate) allocators: RwLock<Vec<Arc<ServedContext>>>,
     /// Those whose context has ended under live eager buffers. With no events left, they can only keep those.
     pub(crate) orphans: RwLock<Vec<Arc<ServedContext>>>,
-    /// By the handle that the program has.
-    pub(crate) execs: LazyLock<RwLock<FxHashMap<RawExec, Arc<ServedExec>>>>,
+    pub(crate) execs: ExecTable,
     /// The device of each memory pool that the program made of plain device memory.
     pub(crate) pools: LazyLock<Mutex<HashMap<u64, u32>>>,
     /// By device: the buffer that its decoys free.
@@ -54,7 +53,7 @@ impl Runtime {
             is_serving: AtomicBool::new(false),
             allocators: RwLock::new(Vec::new()),
             orphans: RwLock::new(Vec::new()),
-            execs: LazyLock::new(RwLock::default),
+            execs: ExecTable::new(),
             pools: LazyLock::new(Mutex::default),
             decoy_buffers: LazyLock::new(Mutex::default),
             used_floors: LazyLock::new(Mutex::default),
@@ -90,6 +89,7 @@ impl Runtime {
     }
 
     /// The program's own library. If it has none, every call fails.
+    #[inline(always)]
     pub(crate) fn binding(&self) -> &'static Binding {
         static NONE: Binding = Binding::empty(Api::Hip);
         let api = if self.is_cuda() { Api::CudaDriver } else { Api::Hip };
@@ -164,10 +164,6 @@ impl Runtime {
 
     pub(crate) fn owner(&self, address: u64) -> Option<Arc<ServedContext>> {
         self.find(|allocator| allocator.owns(address))
-    }
-
-    pub(crate) fn exec(&self, handle: RawExec) -> Option<Arc<ServedExec>> {
-        self.execs.read().get(&handle).filter(|served| !served.is_stale()).cloned()
     }
 
     /// Gives a thread that has no context that of the stream, while the result lasts. CUDA's runtime

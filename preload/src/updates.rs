@@ -52,7 +52,7 @@ fn update(
         return call.pass();
     }
     let mut verdict = UpdateReport::default();
-    let outcome = match call.runtime.exec(exec) {
+    let outcome = match call.runtime.execs.get(exec) {
         Some(served) => {
             let mut exec = served.exec.write();
             // SAFETY: the program gave this graph to the runtime.
