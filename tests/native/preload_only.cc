@@ -224,3 +224,32 @@ CASE(null_and_stale_handles_are_errors) {
   EQUAL(reserved(), 2 * MiB);
 }
 #endif
+
+#ifndef __CUDACC__
+// A small allocation finds much room, and what the library learns from that must not outlast it.
+CASE_WITH(kReleasesAtOnce, room_is_made_for_a_stream_allocation_whatever_took_the_memory_just_before) {
+  const auto stream = new_stream();
+  const auto scratch = [&](size_t size) {
+    return instantiate(capture(stream, [&] { OK(try_free(stream, allocate(stream, size))); }));
+  };
+  const Exec small = scratch(256 * MiB), large = scratch(832 * MiB);
+  testSet("memory_mib", 1024);
+  const auto take = [&](size_t size) {
+    void* address;
+    OK(hipMallocAsync(&address, size, stream));
+    return address;
+  };
+  for (const std::string taker : {"a graph", "hipMalloc", "hipMallocAsync"}) {
+    context = taker;
+    run(small, stream);
+    std::vector<void*> taken{take(512)};
+    if (taker == "a graph") OK(try_launch(large, stream));
+    if (taker == "hipMalloc") OK(hipMalloc(&taken.emplace_back(), 576 * MiB));
+    for (int i = 0; taker == "hipMallocAsync" && i < 4; i++) taken.push_back(take(144 * MiB));
+    taken.push_back(take(256 * MiB));
+    for (void* address : taken) OK(hipFree(address));
+    FINISH(stream);
+    trim();
+  }
+}
+#endif

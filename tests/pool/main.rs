@@ -8,6 +8,7 @@ mod counting;
 mod eager;
 #[cfg(feature = "trace")]
 mod eager_models;
+mod eager_steps;
 mod failures;
 mod faults;
 mod fuzzing;

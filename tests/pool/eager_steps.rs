@@ -1,0 +1,102 @@
+//! The arena under a model's steps: long runs of frees on one stream, and graphs in between.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use graphmem::backend::Call;
+
+use crate::on;
+use crate::sim::Sim;
+
+const BUFFERS: u64 = 300;
+
+/// Fills and frees many pages on stream 0. The device stays `lag` kernels behind, and polls see that.
+fn free_many(sim: &Sim, lag: u64) {
+    let buffers: Vec<_> = (0..BUFFERS).map(|_| sim.allocate(1, 0).unwrap()).collect();
+    sim.finish_all();
+    for (count, buffer) in (1..).zip(&buffers) {
+        sim.device().fill(0, &buffer.bytes);
+        sim.release(buffer, 0).unwrap();
+        if count > lag {
+            // One kernel, and the event after it.
+            sim.device().step(0);
+            sim.device().step(0);
+        }
+    }
+}
+
+#[test]
+fn another_stream_gets_just_the_frees_whose_work_has_ended() {
+    for lag in [0, 1, 15, 16, 17, 50, 95, 96, 97, 200, BUFFERS] {
+        on(Sim::new(), |sim| {
+            free_many(sim, lag);
+            for _ in 0..BUFFERS {
+                sim.allocate(1, 1).unwrap();
+            }
+            assert_eq!((sim.pages(), sim.device().blocks), (BUFFERS + lag, 0), "lag {lag}");
+        });
+    }
+}
+
+#[test]
+fn at_the_budget_a_graph_on_another_stream_follows_every_free() {
+    for lag in [1, 50, 200] {
+        on(Sim::new(), |sim| {
+            sim.set_budget(BUFFERS);
+            free_many(sim, lag);
+            // The device checks the order.
+            sim.launch(&sim.chain().scratch(BUFFERS).back(), 1).unwrap();
+            assert_eq!(sim.pages(), BUFFERS);
+        });
+    }
+}
+
+#[test]
+fn a_long_run_of_frees_seldom_polls() {
+    let polls = Arc::new(AtomicU64::new(0));
+    let counted = polls.clone();
+    let count = move |call| {
+        counted.fetch_add(u64::from(call == Call::QueryEvent), Relaxed);
+        Ok(())
+    };
+    on(Sim::with_hook(count), |sim| {
+        free_many(sim, 2);
+        assert!(polls.load(Relaxed) <= BUFFERS / 50, "{polls:?} polls");
+    });
+}
+
+#[test]
+fn memory_that_a_graph_has_borrowed_comes_back_with_no_driver_call() {
+    let calls = Arc::new(AtomicU64::new(0));
+    let counted = calls.clone();
+    let count = move |_| {
+        counted.fetch_add(1, Relaxed);
+        Ok(())
+    };
+    on(Sim::with_hook(count), |sim| {
+        let graph = sim.chain().scratch(40).back();
+        for round in 0..4 {
+            calls.store(0, Relaxed);
+            let buffer = sim.allocate(36, 0).unwrap();
+            assert!(round < 2 || calls.load(Relaxed) == 0, "{calls:?} calls in round {round}");
+            sim.release(&buffer, 0).unwrap();
+            sim.launch(&graph, 0).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_span_that_is_taken_back_in_vain_can_still_be_trimmed() {
+    on(Sim::new(), |sim| {
+        let [low, high] = [4, 2].map(|pages| sim.allocate(pages, 0).unwrap());
+        sim.release(&high, 0).unwrap();
+        sim.launch(&sim.chain().output(2).back(), 0).unwrap();
+        sim.release(&low, 0).unwrap();
+        sim.launch(&sim.chain().scratch(4).back(), 0).unwrap();
+        // The best fit is both spans, and the output has the higher one's chunk.
+        assert!(sim.allocate(6, 0).unwrap().bytes.start >= high.bytes.end);
+        sim.finish_all();
+        sim.pool.trim().unwrap();
+        assert_eq!(sim.pages(), 2 + 6);
+    });
+}
