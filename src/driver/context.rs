@@ -56,6 +56,7 @@ impl Context {
     }
 
     /// Whether it is a context of CUDA's, and the calling thread's.
+    #[cfg(any(feature = "cuda", feature = "hip"))]
     pub(crate) fn is_current_on_cuda(self) -> bool {
         let mut current = 0;
         // SAFETY: the output is valid.

@@ -1,12 +1,12 @@
 //! The arena under a model's steps: long runs of frees on one stream, and graphs in between.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use graphmem::backend::Call;
 
 use crate::on;
-use crate::sim::Sim;
+use crate::sim::{Eager, Sim, request};
 
 const BUFFERS: u64 = 300;
 
@@ -98,5 +98,39 @@ fn a_span_that_is_taken_back_in_vain_can_still_be_trimmed() {
         sim.finish_all();
         sim.pool.trim().unwrap();
         assert_eq!(sim.pages(), 2 + 6);
+    });
+}
+
+#[test]
+fn another_streams_small_free_blocks_no_more_of_an_earlier_large_one() {
+    on(Sim::new(), |sim| {
+        sim.release(&sim.allocate(100, 0).unwrap(), 0).unwrap();
+        let small = sim.allocate(1, 0).unwrap();
+        sim.release(&small, 1).unwrap();
+        // Stream 1 now looks at stream 0's hazards.
+        sim.allocate_with(request(512), 1).unwrap();
+        sim.allocate(90, 0).unwrap();
+        assert_eq!(sim.pages(), 100 + 1);
+    });
+}
+
+#[test]
+fn a_free_that_lands_during_a_poll_is_not_taken_by_another_stream() {
+    let late_free = Arc::new(Mutex::new(None::<(Sim, Eager)>));
+    let pending = late_free.clone();
+    let free_at_a_poll = move |call| {
+        let due = pending.lock().unwrap().take_if(|_| call == Call::QueryEvent);
+        if let Some((sim, buffer)) = due {
+            sim.release(&buffer, 1).unwrap();
+        }
+        Ok(())
+    };
+    on(Sim::with_hook(free_at_a_poll), |sim| {
+        let [early, _, late, last] = [4, 1, 4, 1].map(|pages| sim.allocate(pages, 1).unwrap());
+        sim.release(&early, 1).unwrap();
+        *late_free.lock().unwrap() = Some((sim.clone(), late));
+        let buffer = sim.allocate(4, 0).unwrap();
+        assert!(late_free.lock().unwrap().is_none(), "nothing was polled");
+        assert!(buffer.bytes.start >= last.bytes.end);
     });
 }

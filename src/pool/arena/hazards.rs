@@ -2,31 +2,22 @@
 //!
 //! A hazard stays when a buffer is put on it. So a buffer that is freed on another stream, or
 //! visited from one, is still ordered after the work of the buffer before it.
-//!
-//! A stream follows its own frees, so while it alone allocates, nobody needs their hazards in order.
-//! They wait in the *backlog*, and most have passed before anybody does.
 
 use std::ops::Range;
 
 use rangemap::RangeMap;
 
+use super::backlog::Backlog;
 use crate::pool::fences::{Fence, Fences, Proofs, Queue};
 
 /// Each hazard has an event, so they are pruned whenever their number has doubled, from this on.
 const FEW_HAZARDS: usize = 64;
 
-/// One poll, which costs as much as several frees, cuts a long backlog short. The latest frees are
-/// left, since their work is seldom over.
-const LONG_BACKLOG: usize = 96;
-const SHORT_BACKLOG: usize = 16;
-
 #[derive(Default)]
 pub(crate) struct Hazards {
+    /// All but those in the backlog.
     ranges: RangeMap<u64, Fences>,
-    /// Those of one stream, which has an id, oldest first. They are not in `ranges`.
-    backlog: Vec<(Range<u64>, Fence)>,
-    /// Fences that nothing here needs any more, so that a warm free allocates nothing.
-    spare: Vec<Fence>,
+    pub(crate) backlog: Backlog,
     /// How many the last pruning left.
     pruned_to: usize,
     /// How many the searches have passed over since then.
@@ -36,29 +27,31 @@ pub(crate) struct Hazards {
 impl Hazards {
     /// The fences after all earlier work on these bytes. Some may come twice.
     pub(crate) fn on(&self, bytes: &Range<u64>) -> impl Iterator<Item = &Fence> {
-        let overlaps = |other: &Range<u64>| other.start < bytes.end && bytes.start < other.end;
-        let late = self.backlog.iter().filter(move |(other, _)| overlaps(other));
-        self.filed_on(bytes).chain(late.map(|(_, fence)| fence))
+        self.in_ranges(bytes).chain(self.backlog.on(bytes))
     }
 
-    fn filed_on(&self, bytes: &Range<u64>) -> impl Iterator<Item = &Fence> {
+    fn in_ranges(&self, bytes: &Range<u64>) -> impl Iterator<Item = &Fence> {
         self.ranges.overlapping(bytes).flat_map(|(_, fences)| fences.iter())
     }
 
     /// Whether the queue is sure to follow all earlier work on these bytes.
-    pub(crate) fn precede(&self, queue: Queue, bytes: &Range<u64>) -> bool {
-        self.has_backlog_only_of(queue.id())
-            && self.filed_on(bytes).all(|fence| queue.follows(fence))
+    pub(crate) fn are_followed_by(&self, queue: Queue, bytes: &Range<u64>) -> bool {
+        self.backlog.is_all_of(queue.id()) && self.in_ranges(bytes).all(|it| queue.follows(it))
     }
 
-    fn has_backlog_only_of(&self, stream: Option<u64>) -> bool {
-        self.backlog.last().is_none_or(|(_, fence)| fence.stream_id() == stream)
+    /// Empties the backlog into the ranges, unless the queue follows it. A search sees only those.
+    pub(super) fn sort_backlog_for(&mut self, queue: Queue) {
+        if !self.backlog.is_all_of(queue.id()) {
+            while let Some((bytes, fence)) = self.backlog.pop_oldest() {
+                self.add_to_ranges(bytes, &fence);
+            }
+        }
     }
 
-    /// Lets a search by `queue` see all the hazards that it may not follow.
-    pub(super) fn show_to(&mut self, queue: Queue) {
-        if !self.has_backlog_only_of(queue.id()) {
-            self.file_backlog(self.backlog.len(), &Fence::default());
+    /// After a poll of the fence that the backlog asked for.
+    pub(crate) fn shorten_backlog(&mut self, polled: &Fence) {
+        for (bytes, fence) in self.backlog.shorten(polled) {
+            self.add_to_ranges(bytes, &fence);
         }
     }
 
@@ -87,54 +80,30 @@ impl Hazards {
         if fence.has_passed() {
             return;
         }
-        if fence.stream_id().is_some() && self.has_backlog_only_of(fence.stream_id()) {
+        if self.backlog.accepts(&fence) {
             self.backlog.push((bytes.clone(), fence));
         } else {
-            self.file(bytes.clone(), &fence);
+            self.add_to_ranges(bytes.clone(), &fence);
         }
     }
 
-    fn file(&mut self, bytes: Range<u64>, fence: &Fence) {
-        let mut fences = Fences::default();
-        fences.extend(self.filed_on(&bytes).chain([fence]));
-        self.replace(bytes, fences);
-    }
-
-    /// The fence to poll before [`Self::shorten_backlog`], if that is due.
-    pub(crate) fn backlog_to_poll(&self) -> Option<Fence> {
-        let is_long = self.backlog.len() >= LONG_BACKLOG;
-        is_long.then(|| self.backlog[self.backlog.len() - SHORT_BACKLOG - 1].1.clone())
-    }
-
-    pub(crate) fn shorten_backlog(&mut self, polled: &Fence) {
-        self.file_backlog(self.backlog.len().saturating_sub(SHORT_BACKLOG), polled);
-    }
-
-    /// Takes the oldest out of the backlog, and files those that `polled` does not prove to be over.
-    fn file_backlog(&mut self, count: usize, polled: &Fence) {
-        let mut backlog = std::mem::take(&mut self.backlog);
-        for (bytes, fence) in backlog.drain(..count) {
-            if fence.is_proved_by(polled) {
-                self.recycle(fence);
-            } else {
-                self.file(bytes, &fence);
-            }
-        }
-        self.backlog = backlog;
-    }
-
-    /// Keeps a fence for its event, which a later free may record again.
-    pub(super) fn recycle(&mut self, fence: Fence) {
-        if fence.stream_id().is_some() && self.spare.len() < LONG_BACKLOG {
-            self.spare.push(fence);
+    /// Each part keeps its own fences. Merged, a small hazard of another stream would block all the bytes.
+    fn add_to_ranges(&mut self, mut bytes: Range<u64>, fence: &Fence) {
+        while !bytes.is_empty() {
+            let (end, mut fences) = match self.ranges.overlapping(&bytes).next() {
+                Some((part, fences)) if part.start <= bytes.start => (part.end, fences.clone()),
+                Some((part, _)) => (part.start, Fences::default()),
+                None => (bytes.end, Fences::default()),
+            };
+            let part = bytes.start..end.min(bytes.end);
+            bytes.start = part.end;
+            fences.add(fence);
+            self.replace(part, fences);
         }
     }
 
-    pub(crate) fn take_spare_fence(&mut self) -> Option<Fence> {
-        self.spare.pop()
-    }
-
-    /// The fences must come after all earlier work on these bytes. The backlog stays, and does no harm.
+    /// The fences must come after all earlier work on these bytes. Their hazards in the backlog stay,
+    /// which can only add a wait.
     pub(crate) fn replace(&mut self, bytes: Range<u64>, fences: Fences) {
         if fences.as_slice().is_empty() {
             self.ranges.remove(bytes);

@@ -13,6 +13,7 @@
 //! A free leaves its spans held, so the next allocation there visits none of them. Spans that lie
 //! wholly in a hole are let go only when somebody asks for memory.
 
+mod backlog;
 mod buffers;
 mod hazards;
 mod holes;

@@ -34,7 +34,7 @@ impl<B: Copy> Arena<B> {
         buffer.is_freed = true;
         self.live_bytes -= buffer.size;
         // The new fence follows the old one on its stream.
-        self.hazards.recycle(std::mem::replace(&mut buffer.last_free, fence));
+        self.hazards.backlog.recycle(std::mem::replace(&mut buffer.last_free, fence));
         self.recent_frees.push(recent);
     }
 

@@ -30,7 +30,7 @@ impl<B: Copy> Arena<B> {
     /// Brings the books up to date for a search by `queue`.
     pub(crate) fn prepare_search(&mut self, queue: Queue) {
         self.merge_recent_frees();
-        self.hazards.show_to(queue);
+        self.hazards.sort_backlog_for(queue);
     }
 
     /// The best fit.

@@ -1,7 +1,7 @@
 //! An ordered map in a few short arrays.
 //!
 //! A framework runs so much code between two allocations that each finds the caches cold. Its cost
-//! is then the lines of code that it touches, and a `BTreeMap` has many times those of a binary search.
+//! is then how much code it runs through, and a `BTreeMap` has many times that of a binary search.
 
 /// A change moves up to this many entries.
 const LONGEST_RUN: usize = 64;

@@ -112,7 +112,7 @@ impl<B: Copy> Arena<B> {
         self.spans.held.insert(pages);
     }
 
-    /// Spans there may have been held for a buffer that has not come.
+    /// Has the next search for empty spans look at a place whose spans were held for no buffer.
     pub(crate) fn note_unused(&mut self, place: Place) {
         self.spans.note_new_hole(place.bytes);
     }

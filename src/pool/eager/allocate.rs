@@ -70,7 +70,7 @@ impl Pool {
             drop(state);
             return self.grow(queue, &request)?.settle(queue, request);
         };
-        if state.arena.hazards().precede(queue, &place.bytes) {
+        if state.arena.hazards().are_followed_by(queue, &place.bytes) {
             state.arena.take_place(&place);
             return Ok(state.add_eager_buffer(place, queue, request));
         }

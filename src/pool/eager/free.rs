@@ -13,7 +13,7 @@ impl SharedPool {
         if !state.arena.contains(address) {
             return None;
         }
-        let spare = state.arena.hazards_mut().take_spare_fence();
+        let spare = state.arena.hazards_mut().backlog.take_spare_fence();
         drop(state);
         Some(self.free_eager(queue, address, spare))
     }
@@ -27,7 +27,7 @@ impl SharedPool {
         }
         state.arena.free(address, queue, fence);
         // The buffer is freed, so this call has not failed even if a poll does.
-        if let Some(fence) = state.arena.hazards().backlog_to_poll() {
+        if let Some(fence) = state.arena.hazards().backlog.fence_to_poll() {
             drop(state);
             let _ = fence.poll();
             state = self.lock();

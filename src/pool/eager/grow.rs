@@ -105,6 +105,8 @@ impl Growth<'_> {
                 let mut place = state.unstuck_place(&mut search);
                 if search.passed_over > 0 || !search.shunned.is_empty() {
                     state = pool.poll_hazards(state)?;
+                    // Others may have freed buffers meanwhile.
+                    state.arena.prepare_search(self.queue);
                     place = state.unstuck_place(&mut self.request.search(zone, self.queue));
                 }
                 place

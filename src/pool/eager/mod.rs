@@ -2,7 +2,7 @@
 //!
 //! | Step | In |
 //! |---|---|
-//! | An allocation on spans that are held or free to retake, and every free: one step under the lock | `allocate`, `free` |
+//! | An allocation on spans that are held or free to retake, and every free: one step under the lock, and at times a poll | `allocate`, `free` |
 //! | Any other allocation: new addresses, new spans, and holding them | `grow` |
 //! | Another process's memory, as a buffer | `import` |
 //! | Counting and trimming eager work's memory apart from the graphs' | `account` |
