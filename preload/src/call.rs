@@ -60,7 +60,8 @@ impl ProgramCall<'_> {
         !is_forked() && condition()
     }
 
-    /// Runs a function that makes the real call or calls [`Self::serve`], and that cannot fail.
+    /// Runs a function with none of the guards of [`Self::serve`]: against a panic, a nested call, and
+    /// a change of the last error. So it must not panic, and calls `serve` for any more than passing on.
     #[inline]
     pub(crate) fn unguarded(&self, decide: &impl Fn() -> Code) -> Code {
         decide()

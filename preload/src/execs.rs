@@ -9,7 +9,7 @@ use crate::room;
 use crate::served::ServedExec;
 use crate::summary::{self, Remark};
 
-/// It runs unguarded.
+/// It runs [unguarded](ProgramCall::unguarded).
 #[inline(always)]
 pub(crate) fn launch(call: &ProgramCall, exec: RawExec, stream: Given<RawStream>) -> Code {
     if let Some(served) = call.runtime.execs.get(exec) {

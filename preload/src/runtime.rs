@@ -40,7 +40,7 @@ pub(crate) struct Runtime {
     /// By device: the least that `UsedMemHigh` may be.
     pub(crate) used_floors: LazyLock<Mutex<HashMap<u32, u64>>>,
     pub(crate) captures: Captures,
-    /// Only HIP has any.
+    /// It stays at zero on CUDA, whose allocator recovers from running out.
     pub(crate) headroom: Headroom,
     /// The devices that are left to the vendor. It is held while an allocator is made.
     refused: Mutex<Vec<u32>>,

@@ -18,7 +18,7 @@ pub(crate) fn may_concern_us(runtime: &Runtime) -> bool {
     runtime.has_captures() || runtime.is_serving() || !summary::has(Remark::OutsideCaptures)
 }
 
-/// It runs unguarded.
+/// It runs [unguarded](ProgramCall::unguarded).
 #[inline]
 pub(crate) fn allocate(
     call: &ProgramCall,
@@ -116,7 +116,7 @@ fn eagerly(
     Ok(Some(address))
 }
 
-/// It runs unguarded.
+/// It runs [unguarded](ProgramCall::unguarded).
 #[inline]
 pub(crate) fn free_async(call: &ProgramCall, address: u64, stream: Given<RawStream>) -> Code {
     let Some(allocator) = call.runtime.owner(address) else { return free_unowned(call, address) };
@@ -125,7 +125,7 @@ pub(crate) fn free_async(call: &ProgramCall, address: u64, stream: Given<RawStre
     call.serve(&|| unsafe { allocator.free_async(stream, address) }.map(|()| 0))
 }
 
-/// It runs unguarded.
+/// It runs [unguarded](ProgramCall::unguarded).
 #[inline]
 pub(crate) fn free(call: &ProgramCall, address: u64) -> Code {
     let Some(allocator) = call.runtime.owner(address) else { return free_unowned(call, address) };

@@ -233,19 +233,20 @@ CASE_WITH(kReleasesAtOnce, room_is_made_for_a_stream_allocation_whatever_took_th
     return instantiate(capture(stream, [&] { OK(try_free(stream, allocate(stream, size))); }));
   };
   const Exec small = scratch(256 * MiB), large = scratch(832 * MiB);
-  testSet("memory_mib", 1024);
   const auto take = [&](size_t size) {
     void* address;
     OK(hipMallocAsync(&address, size, stream));
     return address;
   };
-  for (const std::string taker : {"a graph", "hipMalloc", "hipMallocAsync"}) {
+  for (const std::string taker : {"a graph", "hipMalloc", "hipMallocAsync", "another process"}) {
     context = taker;
+    testSet("memory_mib", 1024);
     run(small, stream);
     std::vector<void*> taken{take(512)};
     if (taker == "a graph") OK(try_launch(large, stream));
     if (taker == "hipMalloc") OK(hipMalloc(&taken.emplace_back(), 576 * MiB));
     for (int i = 0; taker == "hipMallocAsync" && i < 4; i++) taken.push_back(take(144 * MiB));
+    if (taker == "another process") testSet("memory_mib", 448);
     taken.push_back(take(256 * MiB));
     for (void* address : taken) OK(hipFree(address));
     FINISH(stream);
