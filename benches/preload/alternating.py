@@ -13,6 +13,7 @@ import pathlib
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 WORKER = [sys.executable, str(pathlib.Path(__file__).with_name("alternating_worker.py"))]
@@ -86,8 +87,8 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     for name in arguments.models:
         measure(name, workers, arguments.turns)
-    for worker in workers:
-        worker.process.communicate()
+    with ThreadPoolExecutor(len(workers)) as threads:
+        threads.map(lambda worker: worker.process.communicate(), workers)
 
 
 if __name__ == "__main__":

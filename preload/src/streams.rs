@@ -80,6 +80,7 @@ fn with_allocator(
     runtime.current()?.map_or(Ok(None), |allocator| allocate(&allocator))
 }
 
+#[cold]
 fn in_capture(
     runtime: &Runtime,
     allocator: &ServedContext,

@@ -144,6 +144,7 @@ pub(crate) fn note_graph() {
     change(|tally| tally.graphs += 1);
 }
 
+#[cold]
 pub(crate) fn note_memory(device: u32, bytes: u64) {
     change(|tally| {
         let peak = tally.peak_bytes.entry(device).or_default();

@@ -49,6 +49,7 @@ impl Hazards {
     }
 
     /// After a poll of the fence that the backlog asked for.
+    #[cold]
     pub(crate) fn shorten_backlog(&mut self, polled: &Fence) {
         for (bytes, fence) in self.backlog.shorten(polled) {
             self.add_to_ranges(bytes, &fence);
@@ -88,6 +89,7 @@ impl Hazards {
     }
 
     /// Each part keeps its own fences. Merged, a small hazard of another stream would block all the bytes.
+    #[cold]
     fn add_to_ranges(&mut self, mut bytes: Range<u64>, fence: &Fence) {
         while !bytes.is_empty() {
             let (end, mut fences) = match self.ranges.overlapping(&bytes).next() {

@@ -21,6 +21,7 @@ impl<K, V> Default for SortedMap<K, V> {
 
 impl<K: Copy + Ord, V: Copy> SortedMap<K, V> {
     /// The run that `key` belongs in, and the index that it has there or would get.
+    #[inline(never)]
     fn locate(&self, key: K) -> (usize, Result<usize, usize>) {
         let run = self.bounds.partition_point(|&bound| bound <= key);
         (run, self.runs[run].binary_search_by_key(&key, |&(key, _)| key))

@@ -88,6 +88,7 @@ impl PoolState {
     }
 
     /// Holds a span in this one step, if its chunks are under it and need no poll. The pool is awake.
+    #[cold]
     pub(crate) fn hold_at_once(&mut self, span: BackingKey, queue: Queue) -> bool {
         let request = LeaseRequest::new(LeasePurpose::Hold(span), queue, LaunchOptions::new());
         let mut claim = Claim::new(request.purpose);

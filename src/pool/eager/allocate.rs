@@ -102,6 +102,7 @@ impl PoolState {
     }
 
     /// The place of a whole buffer of as many pages that has been freed. Its chunk can have no other.
+    #[cold]
     fn freed_private_place(&self, queue: Queue, request: &EagerRequest) -> Option<Place> {
         let size = request.size.next_multiple_of(self.page_size);
         let mut search = Search::new(Zone::Private, size, ALIGNMENT, queue);
@@ -141,6 +142,7 @@ impl<'a> TakenPlace<'a> {
     }
 
     /// Orders the queue after all earlier work at the place, which is held, and makes the buffer.
+    #[cold]
     fn settle(mut self, queue: Queue, request: EagerRequest) -> Result<u64> {
         let (bytes, mut earlier) = (self.place().bytes.clone(), Fences::default());
         earlier.extend(self.pool.lock().arena.hazards().on(&bytes));

@@ -40,6 +40,7 @@ impl SharedPool {
     }
 
     /// Forgets the hazards whose work has ended, and returns with the lock held.
+    #[cold]
     pub(super) fn poll_hazards(
         &self,
         state: MutexGuard<'_, PoolState>,

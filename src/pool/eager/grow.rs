@@ -38,6 +38,7 @@ enum Aim {
 
 impl Pool {
     /// Finds the request a place, and holds the memory there.
+    #[cold]
     pub(super) fn grow<'a>(
         &'a self,
         queue: Queue,
