@@ -1,6 +1,8 @@
 """One process of alternating.py. It reads a request from each line, and answers with a line of numbers."""
 
+import contextlib
 import gc
+import os
 import sys
 import time
 
@@ -48,12 +50,21 @@ class Alternation:
             sys.exit(f"a replay differs from the eager step: relative error {error:.1e}")
 
 
+def run_on(processors: set[int]) -> None:
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), processors)
+
+
 def answer(*numbers: float) -> None:
     print(*numbers, flush=True)
 
 
 def serve(name: str) -> None:
     model = Alternation(name)
+    # Processors differ in speed, so all workers take their turns on the same one.
+    processors = os.sched_getaffinity(0)
+    run_on({max(processors)})
     answer()
     for line in sys.stdin:
         match line.split():
@@ -62,6 +73,7 @@ def serve(name: str) -> None:
             case ["time", rounds]:
                 answer(*[model.round() for _ in range(int(rounds))])
             case ["end"]:
+                run_on(processors)
                 model.check()
                 answer()
                 return
