@@ -22,7 +22,9 @@ WORKER = [sys.executable, str(pathlib.Path(__file__).with_name("alternating_work
 class Worker:
     def __init__(self, command: list[str]) -> None:
         settings = os.environ | {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
-        self.process = subprocess.Popen(command, env=settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, env=settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
 
     def send(self, request: str) -> None:
         print(request, file=self.process.stdin, flush=True)
@@ -40,7 +42,7 @@ class Worker:
 
 
 def time_in_turn(workers: list[Worker], turns: int) -> list[list[float]]:
-    """Each worker's times. A turn's first round finds the caches cold, so only its second counts."""
+    """Each worker's times. A turn's first round finds the caches cold, so it is left out."""
     times: dict[Worker, list[float]] = {worker: [] for worker in workers}
     for turn in range(turns):
         for worker in workers if turn % 2 else reversed(workers):

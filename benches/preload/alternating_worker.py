@@ -1,4 +1,4 @@
-"""One process of alternating.py. It reads a request from each line, and answers with a line of numbers."""
+"""One process of alternating.py. It answers each line that it reads with a line of numbers."""
 
 import contextlib
 import gc

@@ -67,7 +67,9 @@ MODELS: dict[str, Callable[[], Model]] = {
 
 def write_trace(path: pathlib.Path) -> None:
     actions = ("alloc", "free_completed")
-    events = [e for e in torch.cuda.memory._snapshot()["device_traces"][0] if e["action"] in actions]
+    events = [
+        e for e in torch.cuda.memory._snapshot()["device_traces"][0] if e["action"] in actions
+    ]
     torch.cuda.memory._record_memory_history(None)
     rows: list[list[int]] = []
     live: dict[int, list[int]] = {}
@@ -77,7 +79,9 @@ def write_trace(path: pathlib.Path) -> None:
             rows.append(live[event["addr"]])
         elif event["addr"] in live:
             live.pop(event["addr"])[2] = tick
-    path.write_text("id,lower,upper,size\n" + "".join(",".join(map(str, row)) + "\n" for row in rows))
+    path.write_text(
+        "id,lower,upper,size\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+    )
 
 
 def make_step(name: str) -> tuple[Callable[[], None], torch.Tensor]:
@@ -87,7 +91,9 @@ def make_step(name: str) -> tuple[Callable[[], None], torch.Tensor]:
         model, forward = MODELS[name]()
         result = torch.zeros(4096)
     model.to(torch.bfloat16).train(training)
-    first_weight = next(m for m in model.modules() if isinstance(m, (torch.nn.Linear, torch.nn.Conv2d))).weight
+    first_weight = next(
+        m for m in model.modules() if isinstance(m, (torch.nn.Linear, torch.nn.Conv2d))
+    ).weight
 
     def step() -> None:
         with torch.set_grad_enabled(training):
