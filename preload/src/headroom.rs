@@ -6,8 +6,6 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rustix::time::{ClockId, clock_gettime};
-
 use crate::runtime::Runtime;
 
 /// What an allocation may cost the device beyond its size.
@@ -64,6 +62,8 @@ impl Headroom {
 
 /// A time that changes every 1 to 10 ms, and takes a few nanoseconds to read.
 fn tick() -> u64 {
-    let now = clock_gettime(ClockId::MonotonicCoarse);
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the output is valid, and Linux has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
