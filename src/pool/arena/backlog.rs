@@ -51,11 +51,13 @@ impl Backlog {
     /// Takes out all but the latest, and returns those that `polled` does not prove to be over.
     pub(super) fn shorten(&mut self, polled: &Fence) -> Vec<Hazard> {
         let mut open = Vec::new();
-        for (bytes, fence) in self.hazards.drain(..self.hazards.len().saturating_sub(SHORT)) {
-            if !fence.is_proved_by(polled) {
+        while self.hazards.len() > SHORT
+            && let Some((bytes, fence)) = self.pop_oldest()
+        {
+            if fence.is_proved_by(polled) {
+                self.recycle(fence);
+            } else {
                 open.push((bytes, fence));
-            } else if self.spare.len() < LONG {
-                self.spare.push(fence);
             }
         }
         open

@@ -64,7 +64,13 @@ impl Place {
 
 impl<B: Copy> Arena<B> {
     pub(crate) fn is_held(&self, bytes: &Range<u64>) -> bool {
-        self.spans.held.get(&bytes.start).is_some_and(|held| bytes.end <= held.end)
+        self.first_unheld(bytes).is_none()
+    }
+
+    /// The first of these bytes that is not held.
+    pub(crate) fn first_unheld(&self, bytes: &Range<u64>) -> Option<u64> {
+        let held_to = self.spans.held.get(&bytes.start).map_or(bytes.start, |held| held.end);
+        (held_to < bytes.end).then_some(held_to)
     }
 
     /// All spans, by address.
@@ -73,8 +79,7 @@ impl<B: Copy> Arena<B> {
     }
 
     pub(crate) fn span_at(&self, address: u64) -> Option<B> {
-        let (_, &(end, name)) = self.spans.by_start.range(..=address).next_back()?;
-        (address < end).then_some(name)
+        self.spans.touching(address..address + 1).next().map(|(_, name)| name)
     }
 
     /// The place's pages that have no span.
@@ -87,13 +92,6 @@ impl<B: Copy> Arena<B> {
     /// The place's spans that are not held.
     pub(crate) fn spans_to_hold(&self, place: &Place) -> Vec<(Range<u64>, B)> {
         self.spans.touching(place.bytes.clone()).filter(|(pages, _)| !self.is_held(pages)).collect()
-    }
-
-    /// The first of the place's bytes that is not held.
-    pub(crate) fn first_unheld(&self, place: &Place) -> Option<u64> {
-        let held_to =
-            self.spans.held.get(&place.bytes.start).map_or(place.bytes.start, |it| it.end);
-        (held_to < place.bytes.end).then_some(held_to)
     }
 
     /// How much more memory the arena must hold for a buffer to lie at the place.

@@ -89,7 +89,7 @@ impl PoolState {
         let place = self.arena.find_place_quickly(&mut search, &self.proofs);
         self.arena.hazards_mut().note_passed_over(search.passed_over);
         let place = place?;
-        while let Some(address) = self.arena.first_unheld(&place) {
+        while let Some(address) = self.arena.first_unheld(&place.bytes) {
             // A poll may show a better place, and a thread that grows the arena may be after this span.
             let may_retake = search.passed_over == 0 && !self.arena_is_growing;
             let span = self.arena.span_at(address).filter(|_| may_retake);
