@@ -91,7 +91,7 @@ fn refuse_stray_uses(call: &ProgramCall, graph: Given<RawGraph>) -> Result<()> {
 }
 
 fn leave_to_vendor(call: &ProgramCall, wanted: &Wanted) -> Code {
-    let code = room::pass_with(call, || {
+    let code = room::pass_with(call, 0, None, || {
         let _loans = call.runtime.lend_to(wanted.graph);
         call.real()
     });

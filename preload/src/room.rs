@@ -42,10 +42,7 @@ pub(crate) fn allocate_async_unguarded(
 
 /// Makes the real call, which takes at least `needed` bytes of the stream's device or the current one.
 pub(crate) fn pass(call: &ProgramCall, needed: u64, stream: Option<Given<RawStream>>) -> Code {
-    match call.real() {
-        hip_code::OUT_OF_MEMORY => retry(call, needed, stream, || call.real()),
-        code => code,
-    }
+    pass_with(call, needed, stream, || call.real())
 }
 
 /// The same outside a handler.
@@ -75,10 +72,15 @@ fn retry_guarded(
     call.serve_with(|| unread, &|| Ok(retry(call, needed, stream, || call.real())))
 }
 
-/// As [`pass`] on the current device, where `real` makes the real call.
-pub(crate) fn pass_with(call: &ProgramCall, real: impl Fn() -> Code) -> Code {
+/// As [`pass`], where `real` makes the real call.
+pub(crate) fn pass_with(
+    call: &ProgramCall,
+    needed: u64,
+    stream: Option<Given<RawStream>>,
+    real: impl Fn() -> Code,
+) -> Code {
     match real() {
-        hip_code::OUT_OF_MEMORY => retry(call, 0, None, real),
+        hip_code::OUT_OF_MEMORY => retry(call, needed, stream, real),
         code => code,
     }
 }
