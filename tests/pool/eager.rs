@@ -1,15 +1,14 @@
 //! The arena: stream order, sharing with graphs, pressure and refusals.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use graphmem::Error;
 use graphmem::backend::Call;
 
-use crate::on;
 use crate::pool::{EagerRequest, HolderKind, LaunchOptions, PoolOptions};
 use crate::sim::{ANONYMOUS, CALLER, PAGE, Sim, queue, request};
+use crate::{counting_sim, on};
 
 #[test]
 fn a_stream_has_its_own_freed_memory_again_at_once() {
@@ -277,13 +276,8 @@ fn a_buffer_goes_elsewhere_rather_than_wait_for_a_span_that_an_output_has_taken(
 
 #[test]
 fn all_spans_of_a_buffer_have_one_patience() {
-    let polls = Arc::new(AtomicU64::new(0));
-    let counted = polls.clone();
-    let count = move |call| {
-        counted.fetch_add(u64::from(call == Call::QueryEvent), Relaxed);
-        Ok(())
-    };
-    on(Sim::with_hook(count), |sim| {
+    let (sim, polls) = counting_sim(|call| call == Call::QueryEvent);
+    on(sim, |sim| {
         sim.pool.set_options(PoolOptions::new().patience(Duration::from_millis(10))).unwrap();
         let graph = sim.chain().scratch(640).back();
         sim.launch(&graph, 0).unwrap();

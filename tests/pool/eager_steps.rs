@@ -1,12 +1,12 @@
 //! The arena under a model's steps: long runs of frees on one stream, and graphs in between.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use graphmem::backend::Call;
 
-use crate::on;
 use crate::sim::{Eager, Sim, request};
+use crate::{counting_sim, on};
 
 const BUFFERS: u64 = 300;
 
@@ -53,13 +53,8 @@ fn at_the_budget_a_graph_on_another_stream_follows_every_free() {
 
 #[test]
 fn a_long_run_of_frees_seldom_polls() {
-    let polls = Arc::new(AtomicU64::new(0));
-    let counted = polls.clone();
-    let count = move |call| {
-        counted.fetch_add(u64::from(call == Call::QueryEvent), Relaxed);
-        Ok(())
-    };
-    on(Sim::with_hook(count), |sim| {
+    let (sim, polls) = counting_sim(|call| call == Call::QueryEvent);
+    on(sim, |sim| {
         free_many(sim, 2);
         assert!(polls.load(Relaxed) <= BUFFERS / 50, "{polls:?} polls");
     });
@@ -67,13 +62,8 @@ fn a_long_run_of_frees_seldom_polls() {
 
 #[test]
 fn memory_that_a_graph_has_borrowed_comes_back_with_no_driver_call() {
-    let calls = Arc::new(AtomicU64::new(0));
-    let counted = calls.clone();
-    let count = move |_| {
-        counted.fetch_add(1, Relaxed);
-        Ok(())
-    };
-    on(Sim::with_hook(count), |sim| {
+    let (sim, calls) = counting_sim(|_| true);
+    on(sim, |sim| {
         let graph = sim.chain().scratch(40).back();
         for round in 0..4 {
             calls.store(0, Relaxed);

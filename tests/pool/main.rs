@@ -38,6 +38,9 @@ mod sync;
 #[path = "../../src/unwind.rs"]
 mod unwind;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use fuzzing::harness;
 use graphmem::{Error, Result, backend, hip_code, plan};
 use sim::Sim;
@@ -47,4 +50,15 @@ fn on(sim: Sim, case: impl FnOnce(&Sim)) {
     case(&sim);
     sim.audit().unwrap();
     assert_eq!(sim.close(), [""; 0]);
+}
+
+/// A simulated device, and the number of its calls so far that `is_counted`.
+fn counting_sim(is_counted: fn(backend::Call) -> bool) -> (Sim, Arc<AtomicU64>) {
+    let calls = Arc::new(AtomicU64::new(0));
+    let counted = calls.clone();
+    let sim = Sim::with_hook(move |call| {
+        counted.fetch_add(u64::from(is_counted(call)), Relaxed);
+        Ok(())
+    });
+    (sim, calls)
 }
